@@ -1,0 +1,1 @@
+"""Readers: one file or folder in, labelled time series out."""

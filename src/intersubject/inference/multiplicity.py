@@ -1,0 +1,25 @@
+"""Adjusted p-values for a family of which only the smallest p-values may be at hand.
+
+SciPy's routine needs the whole family and refuses NaN.
+"""
+
+import numpy as np
+
+from intersubject.arrays import Floats
+
+
+def benjamini_hochberg(pvalues: Floats, n_tests: int) -> Floats:
+    """Return q-values for the smallest `pvalues` of `n_tests` tests. NaN stays NaN."""
+    order = np.argsort(pvalues)[: np.isfinite(pvalues).sum()]
+    scaled = pvalues[order] * n_tests / np.arange(1, order.size + 1)
+    adjusted = np.full(pvalues.shape, np.nan)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return np.minimum(adjusted, 1.0)
+
+
+def holm(pvalues: Floats, n_tests: int) -> Floats:
+    """Return family-wise p-values for the smallest `pvalues` of `n_tests` tests."""
+    order = np.argsort(pvalues)[: np.isfinite(pvalues).sum()]
+    adjusted = np.full(pvalues.shape, np.nan)
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * (n_tests - np.arange(order.size)))
+    return np.minimum(adjusted, 1.0)

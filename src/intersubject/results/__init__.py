@@ -1,0 +1,1 @@
+"""Labelled results, and the folder that they are saved in."""

@@ -1,0 +1,27 @@
+"""Everything that one analysis produced."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from intersubject.results.edges import Edges
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """The contents of a results folder.
+
+    Attributes:
+        edges: The main test.
+        summary: What `summary.json` holds: settings, inputs, rows kept, what was dropped and why.
+        tests: Further tests by name, such as `scene:kitchen`.
+        tables: Tidy tables by name, such as `regions`, `subjects` or `spectrum`.
+        arrays: Dense or sparse matrices by name, such as `isfc`.
+    """
+
+    edges: Edges
+    summary: dict[str, Any]
+    tests: dict[str, Edges] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    arrays: dict[str, Any] = field(default_factory=dict)
