@@ -1,6 +1,13 @@
 """Simulated data with known edges."""
 
-from intersubject.simulate.fmri import SimulatedSubjects, fmri_subjects
+from intersubject.simulate.fmri import SimulatedSubjects, factor_covariance, fmri_subjects
 from intersubject.simulate.paper import Design, design_2017, design_2021
 
-__all__ = ["Design", "SimulatedSubjects", "design_2017", "design_2021", "fmri_subjects"]
+__all__ = [
+    "Design",
+    "SimulatedSubjects",
+    "design_2017",
+    "design_2021",
+    "factor_covariance",
+    "fmri_subjects",
+]
