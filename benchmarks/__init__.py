@@ -1,0 +1,1 @@
+"""Long studies and timings. Run each as `python -m benchmarks.NAME`."""
