@@ -1,0 +1,81 @@
+"""One run of one subject, as a reader hands it on."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intersubject.arrays import Floats
+from intersubject.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """A time × region table of numbers, and what its source says about it.
+
+    Attributes:
+        values: May hold NaN, and may be the caller's own array.
+        source: The file or subject, for messages.
+        regions: The columns' names, or None where the source gives only positions.
+        subject: The subject's name, in a source that holds several.
+        run: The run's name, in a source that holds several.
+        tr: Seconds between rows.
+        ids: What identifies each row, where rows are samples.
+        ignored: Columns that are not regions, each with the reason.
+        region_info: Indexed by region name.
+    """
+
+    values: Floats
+    source: str
+    regions: tuple[str, ...] | None = None
+    subject: str | None = None
+    run: str | None = None
+    tr: float | None = None
+    ids: tuple[str, ...] | None = None
+    ignored: tuple[tuple[str, str], ...] = ()
+    region_info: pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        if self.values.ndim != 2 or not self.values.size:
+            raise InputError(
+                f"{self.source}: expected a time × region table, but the shape is "
+                f"{self.values.shape}"
+            )
+        if self.regions is not None and len(set(self.regions)) < len(self.regions):
+            repeated = [name for name, count in Counter(self.regions).items() if count > 1]
+            raise InputError(
+                f"{self.source}: more than one region is named {some(map(repr, repeated))}; "
+                "give each its own name"
+            )
+
+
+def as_floats(values: Any, source: str) -> Floats:
+    """Return float32 and float64 arrays as they are, and convert other numbers."""
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_floats(values.data, source))
+    try:
+        array = np.asarray(values)
+        if array.dtype in (np.float32, np.float64):
+            return array
+        if array.dtype.kind not in "biufOU":
+            raise TypeError(f"found {array.dtype}")
+        return array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{source}: expected a table of real numbers ({one_line(error)})"
+        ) from None
+
+
+def some(names: Iterable[object], limit: int = 6) -> str:
+    """The first few names, for a message."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in ours."""
+    return " ".join(str(error).split())[:200] or type(error).__name__
