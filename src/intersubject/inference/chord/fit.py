@@ -1,0 +1,80 @@
+"""The first estimate Θ̂: by the paper's validation, or refitted on the regions it selects."""
+
+import numpy as np
+
+from intersubject.arrays import Floats, Indices
+from intersubject.covariance.sources import MatrixCovariance
+from intersubject.inference.chord.debias import block_diagonal, equation_residual
+from intersubject.solver.path import Solution, solve, solve_path
+
+# Far below the sampling error of any covariance that the test will meet.
+_TOLERANCE = 1e-4
+_SINGULAR = 1e-8
+# Past its minimum the validation loss climbs steeply, and so does the cost of each solve.
+_PATIENCE = 1.25
+
+
+def noise_level(d: int, n: int) -> float:
+    """Return √(log d / n), the unit of both penalties."""
+    return float(np.sqrt(np.log(d) / n))
+
+
+def paper_penalties(d: int, n: int) -> Floats:
+    """Return C √(log d / n) for the paper's 50 values of C in [0, 5], downwards and without 0."""
+    return np.linspace(5, 0, 50)[:-1] * noise_level(d, n)
+
+
+def fit_at(covariance: Floats, width: int, n: int, alpha: float) -> Solution:
+    """Return STRINGS at `alpha`, for `n` rows whose first `width` columns are one subject's."""
+    ridge = _paper_ridge(covariance, width, n)
+    return solve(_source(covariance, width), alpha, tol=_TOLERANCE, ridge=ridge)
+
+
+def fit_validated(covariance: Floats, width: int, n: int, validation: Floats) -> Solution:
+    """Return the STRINGS estimate of least ‖S Θ̂ D + S − D‖_F, with S the `validation` matrix."""
+    alphas, ridge = paper_penalties(len(covariance), n), _paper_ridge(covariance, width, n)
+    least = np.inf
+    for solution in solve_path(_source(covariance, width), alphas, tol=_TOLERANCE, ridge=ridge):
+        loss = float(np.linalg.norm(equation_residual(solution.theta.toarray(), validation, width)))
+        if loss < least:
+            least, best = loss, solution
+        elif loss > _PATIENCE * least:
+            break
+    return best
+
+
+def select_nodes(covariance: Floats, width: int, n: int, alpha: float) -> tuple[Indices, float]:
+    """Follow the path down to `alpha`; return the last regions that can be refitted, and their λ."""
+    source = _source(covariance, width)
+    top = max(source.alpha_max, alpha)
+    alphas = np.geomspace(top, alpha, 1 + int(np.ceil(8 * np.log(top / alpha))))
+    nodes: Indices = np.arange(0)
+    reached = top
+    for solution in solve_path(source, alphas[1:], tol=_TOLERANCE):
+        block = covariance[np.ix_(solution.nodes, solution.nodes)]
+        if len(block) > n / 4 or _is_singular(block):
+            break
+        nodes, reached = solution.nodes, solution.alpha
+    return nodes, float(reached)
+
+
+def refit_theta(covariance: Floats, width: int, nodes: Indices) -> Floats:
+    """Return the unpenalised estimate among `nodes`, which is S⁻¹ − D⁻¹ there and 0 elsewhere."""
+    among = np.ix_(nodes, nodes)
+    within = block_diagonal(covariance, width)
+    theta = np.zeros_like(covariance)
+    theta[among] = np.linalg.inv(covariance[among]) - np.linalg.inv(within[among])
+    return theta
+
+
+def _source(covariance: Floats, width: int) -> MatrixCovariance:
+    return MatrixCovariance(covariance, np.arange(len(covariance)) >= width)
+
+
+def _paper_ridge(covariance: Floats, width: int, n: int) -> float:
+    singular = _is_singular(block_diagonal(covariance, width))
+    return noise_level(len(covariance), n) if singular else 0.0
+
+
+def _is_singular(matrix: Floats) -> bool:
+    return bool((np.linalg.eigvalsh(matrix) < _SINGULAR).any())

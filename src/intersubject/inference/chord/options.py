@@ -1,0 +1,60 @@
+"""The settings of untangle and chord."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal, Self, get_args
+
+from intersubject.errors import InputError
+
+RowKind = Literal["lasso", "l1"]
+Variance = Literal["empirical", "gaussian", "paper"]
+Split = Literal["alternate", "halves"]
+
+
+@dataclass(frozen=True)
+class ChordOptions:
+    """Settings for `infer_edges(method="untangle-and-chord")`.
+
+    Below, d is the number of regions of both subjects, and n the number of rows in a half.
+
+    Attributes:
+        alpha: The STRINGS penalty λ. None is √(log d / n). `"validate"` is the paper's choice: the
+            best of 50 penalties by its validation loss, here on the second half.
+        slack: The bound λ′ on ‖M S′ − I‖_max, in units of √(log d / n).
+        rows: `"lasso"` for the feasible rows of least variance, or `"l1"` for the paper's rows of
+            least ℓ₁ norm, each of which costs a linear programme.
+        refit: Whether to refit Θ̂, M and P on the regions that STRINGS selects, which removes the
+            bias from shrinking Θ̂. The penalty stops short of `alpha` if it selects over n/4.
+        variance: `"empirical"` allows rows of unequal variance. `"gaussian"` assumes identical
+            Gaussian rows. `"paper"` is the published ξ², which gives NaN where it is negative.
+        split: `"alternate"` deals the rows out in turn; `"halves"` cuts them in the middle.
+    """
+
+    alpha: float | Literal["validate"] | None = None
+    slack: float = 1.0
+    rows: RowKind = "lasso"
+    refit: bool = True
+    variance: Variance = "empirical"
+    split: Split = "alternate"
+
+    def __post_init__(self) -> None:
+        if self.alpha not in (None, "validate") and not _is_positive(self.alpha):
+            raise InputError(
+                f"alpha must be a positive number, 'validate' or None, not {self.alpha!r}."
+            )
+        if not _is_positive(self.slack):
+            raise InputError(f"slack must be a positive number, not {self.slack!r}.")
+        for name, kind in (("rows", RowKind), ("variance", Variance), ("split", Split)):
+            value, choices = getattr(self, name), get_args(kind)
+            if value not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+    @classmethod
+    def paper(cls) -> Self:
+        """Return the published recipe, which finds false edges among strongly coupled regions."""
+        return cls("validate", slack=0.5, rows="l1", refit=False, variance="paper", split="halves")
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf

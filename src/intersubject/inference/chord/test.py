@@ -1,0 +1,123 @@
+"""The untangle-and-chord test of every edge between two subjects."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from intersubject.arrays import Floats, Indices
+from intersubject.errors import InputError, NoValidTestError
+from intersubject.inference.chord import fit
+from intersubject.inference.chord.debias import Chord, block_diagonal
+from intersubject.inference.chord.options import ChordOptions, Variance
+from intersubject.inference.chord.rows import inverse_rows, refit_rows
+from intersubject.inference.statistics import Statistics
+
+MIN_ROWS = 40
+# The method holds several dense d × d arrays, and each row of M costs up to d n².
+MAX_REGIONS = 4000
+
+
+def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistics:
+    """Test every cross edge, given rows that are independent, centred and scaled.
+
+    One half of the rows gives S and Θ̂, and the other gives M and P.
+    """
+    width, d = x.shape[1], x.shape[1] + y.shape[1]
+    _check_size(len(x), d, options)
+    first, second = _split(np.hstack([x, y], dtype=float), options)
+    n = len(first)
+    covariance, held_out = (half.T @ half / len(half) for half in (first, second))
+
+    bound = options.slack * fit.noise_level(d, n)
+    m = inverse_rows(held_out, np.arange(width), bound, options.rows)
+    p = inverse_rows(held_out[width:, width:], np.arange(d - width), bound, options.rows)
+    left, right = m.matrix, np.pad(p.matrix, ((0, 0), (width, 0)))
+
+    theta, nodes, alpha = _first_estimate(covariance, held_out, width, n, options)
+    if options.refit:
+        left = refit_rows(left, np.arange(width), covariance, nodes)
+        right = refit_rows(right, np.arange(width, d), block_diagonal(covariance, width), nodes)
+    chord = Chord(theta, covariance, left, right)
+    estimate, variance = chord.estimate(), _variance(chord, first, options.variance) / n
+    correlation = -estimate / chord.precision_scale()
+    if options.refit:
+        # The inverse of a sample covariance is too large by this share, as is its own variance.
+        share = 1 - (len(nodes) + 1) / n
+        variance[np.ix_(nodes[nodes < width], nodes[nodes >= width] - width)] /= share
+        estimate, variance = estimate * share, variance * share**2
+
+    stderr = np.sqrt(np.where(variance > 0, variance, np.nan))
+    zscore = -estimate / stderr
+    details: dict[str, Any] = {
+        "alpha": alpha,
+        "rows_per_half": n,
+        "active_regions": len(nodes),
+        "row_bound": bound,
+        "raised_row_bounds": {"m": _raised(m.bounds, bound), "p": _raised(p.bounds, bound)},
+        "slack": float(options.slack),
+        "row_kind": options.rows,
+        "refit": bool(options.refit),
+        "variance": options.variance,
+        "split": options.split,
+    }
+    columns = {
+        "estimate": estimate,
+        "stderr": stderr,
+        "zscore": zscore,
+        "pvalue": 2 * special.ndtr(-np.abs(zscore)),
+        "partial_correlation": np.clip(correlation, -1, 1),
+    }
+    return Statistics.from_dense(columns, details=details)
+
+
+def _check_size(n_rows: int, d: int, options: ChordOptions) -> None:
+    if d > MAX_REGIONS:
+        raise InputError(
+            f"Untangle and chord takes up to {MAX_REGIONS} regions in all, not {d}: "
+            "use the conditional method."
+        )
+    if n_rows < MIN_ROWS:
+        raise NoValidTestError(
+            f"Untangle and chord halves the data and needs {MIN_ROWS} independent rows, "
+            f"not {n_rows}: give longer recordings."
+        )
+    if options.slack * fit.noise_level(d, n_rows // 2) >= 1:
+        raise InputError(
+            f"A slack of {options.slack} makes M zero with {n_rows} rows: give a smaller slack."
+        )
+
+
+def _split(rows: Floats, options: ChordOptions) -> tuple[Floats, Floats]:
+    if options.split == "alternate":
+        return rows[::2], rows[1::2]
+    first, second = np.array_split(rows, 2)
+    return first, second
+
+
+def _first_estimate(
+    covariance: Floats, held_out: Floats, width: int, n: int, options: ChordOptions
+) -> tuple[Floats, Indices, float]:
+    """Return Θ̂, its active regions and its penalty."""
+    solution = None
+    if options.alpha == "validate":
+        solution = fit.fit_validated(covariance, width, n, held_out)
+        alpha = solution.alpha
+    else:
+        alpha = options.alpha or fit.noise_level(len(covariance), n)
+    if options.refit:
+        nodes, alpha = fit.select_nodes(covariance, width, n, alpha)
+        return fit.refit_theta(covariance, width, nodes), nodes, alpha
+    solution = solution or fit.fit_at(covariance, width, n, alpha)
+    return solution.theta.toarray(), solution.nodes, float(alpha)
+
+
+def _variance(chord: Chord, rows: Floats, form: Variance) -> Floats:
+    if form == "empirical":
+        return chord.empirical_variance(rows)
+    return chord.gaussian_variance() if form == "gaussian" else chord.paper_variance()
+
+
+def _raised(bounds: Floats, asked: float) -> dict[str, float]:
+    """Return the λ′ of each row that needed a larger one, by the region's position."""
+    return {str(j): float(bounds[j]) for j in np.flatnonzero(bounds > asked)}
