@@ -1,11 +1,16 @@
 """The first estimate Θ̂: by the paper's validation, or refitted on the regions it selects."""
 
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
 import numpy as np
 
 from intersubject.arrays import Floats, Indices
 from intersubject.covariance.sources import MatrixCovariance
 from intersubject.inference.chord.debias import block_diagonal, equation_residual
 from intersubject.solver.path import Solution, solve, solve_path
+
+Fit = TypeVar("Fit")
 
 # Far below the sampling error of any covariance that the test will meet.
 _TOLERANCE = 1e-4
@@ -30,21 +35,34 @@ def fit_at(covariance: Floats, width: int, n: int, alpha: float) -> Solution:
     return solve(_source(covariance, width), alpha, tol=_TOLERANCE, ridge=ridge)
 
 
+def paper_path(covariance: Floats, width: int, n: int) -> Iterator[Solution]:
+    """Yield STRINGS at each of the paper's penalties."""
+    alphas, ridge = paper_penalties(len(covariance), n), _paper_ridge(covariance, width, n)
+    return solve_path(_source(covariance, width), alphas, tol=_TOLERANCE, ridge=ridge)
+
+
 def fit_validated(covariance: Floats, width: int, n: int, validation: Floats) -> Solution:
     """Return the STRINGS estimate of least ‖S Θ̂ D + S − D‖_F, with S the `validation` matrix."""
-    alphas, ridge = paper_penalties(len(covariance), n), _paper_ridge(covariance, width, n)
+    return least_loss(
+        paper_path(covariance, width, n),
+        lambda solution: equation_residual(solution.theta.toarray(), validation, width),
+    )
+
+
+def least_loss(path: Iterable[Fit], residual: Callable[[Fit], Floats]) -> Fit:
+    """Return the fit whose `residual` has the least norm, and leave the path once well past it."""
     least = np.inf
-    for solution in solve_path(_source(covariance, width), alphas, tol=_TOLERANCE, ridge=ridge):
-        loss = float(np.linalg.norm(equation_residual(solution.theta.toarray(), validation, width)))
+    for candidate in path:
+        loss = float(np.linalg.norm(residual(candidate)))
         if loss < least:
-            least, best = loss, solution
+            least, best = loss, candidate
         elif loss > _PATIENCE * least:
             break
     return best
 
 
 def select_nodes(covariance: Floats, width: int, n: int, alpha: float) -> tuple[Indices, float]:
-    """Follow the path down to `alpha`; return the last regions that can be refitted, and their λ."""
+    """Follow the path down to `alpha`; return the last regions fit for a refit, and their λ."""
     source = _source(covariance, width)
     top = max(source.alpha_max, alpha)
     alphas = np.geomspace(top, alpha, 1 + int(np.ceil(8 * np.log(top / alpha))))

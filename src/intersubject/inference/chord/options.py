@@ -11,6 +11,14 @@ RowKind = Literal["lasso", "l1"]
 Variance = Literal["empirical", "gaussian", "paper"]
 Split = Literal["alternate", "halves"]
 
+_CHOICES = {
+    "rows": get_args(RowKind),
+    "refit": (True, False),
+    "variance": get_args(Variance),
+    "split": get_args(Split),
+    "cross_fit": (True, False),
+}
+
 
 @dataclass(frozen=True)
 class ChordOptions:
@@ -29,6 +37,7 @@ class ChordOptions:
         variance: `"empirical"` allows rows of unequal variance. `"gaussian"` assumes identical
             Gaussian rows. `"paper"` is the published ξ², which gives NaN where it is negative.
         split: `"alternate"` deals the rows out in turn; `"halves"` cuts them in the middle.
+        cross_fit: Whether to run again with the halves' roles exchanged, and average the two.
     """
 
     alpha: float | Literal["validate"] | None = None
@@ -37,6 +46,7 @@ class ChordOptions:
     refit: bool = True
     variance: Variance = "empirical"
     split: Split = "alternate"
+    cross_fit: bool = True
 
     def __post_init__(self) -> None:
         if self.alpha not in (None, "validate") and not _is_positive(self.alpha):
@@ -45,15 +55,26 @@ class ChordOptions:
             )
         if not _is_positive(self.slack):
             raise InputError(f"slack must be a positive number, not {self.slack!r}.")
-        for name, kind in (("rows", RowKind), ("variance", Variance), ("split", Split)):
-            value, choices = getattr(self, name), get_args(kind)
+        for name, choices in _CHOICES.items():
+            value = getattr(self, name)
             if value not in choices:
-                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+                raise InputError(f"{name} must be one of {choices}, not {value!r}.")
+        # NumPy's scalars would not survive the JSON of a saved result.
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, value.item() if hasattr(value, "item") else value)
 
     @classmethod
     def paper(cls) -> Self:
         """Return the published recipe, which finds false edges among strongly coupled regions."""
-        return cls("validate", slack=0.5, rows="l1", refit=False, variance="paper", split="halves")
+        return cls(
+            alpha="validate",
+            slack=0.5,
+            rows="l1",
+            refit=False,
+            variance="paper",
+            split="halves",
+            cross_fit=False,
+        )
 
 
 def _is_positive(value: object) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from intersubject.arrays import Floats, Indices
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import ConvergenceError
 from intersubject.inference.chord.homotopy import lasso_row
 from intersubject.inference.chord.options import RowKind
@@ -50,20 +50,28 @@ def inverse_rows(covariance: Floats, wanted: Indices, bound: float, kind: RowKin
     return InverseRows(matrix, bounds)
 
 
-def least_l1_row(covariance: Floats, j: int, bound: float) -> Floats:
-    """Return the feasible row of least ℓ₁ norm, from HiGHS."""
+def least_l1_row(covariance: Floats, j: int, bound: float, likely: Flags) -> Floats:
+    """Return the feasible row of least ℓ₁ norm, from HiGHS.
+
+    Only the `likely` constraints are imposed at first. Others join them once they are broken.
+    """
     from scipy.optimize import LinearConstraint, milp
 
     d = len(covariance)
     unit = np.arange(d) == j
-    # milp, unlike linprog, takes two-sided constraints, which halves the programme.
-    within_bound = LinearConstraint(
-        np.hstack([covariance, -covariance]), unit - bound, unit + bound
-    )
-    result = milp(np.ones(2 * d), constraints=within_bound, options={"presolve": False})
-    if not result.success:
-        raise ConvergenceError(f"The linear programme for row {j} failed: {result.message}")
-    return result.x[:d] - result.x[d:]
+    imposed = likely | unit
+    while True:
+        part, centre = covariance[imposed], unit[imposed]
+        # milp, unlike linprog, takes two-sided constraints, which halves the programme.
+        within_bound = LinearConstraint(np.hstack([part, -part]), centre - bound, centre + bound)
+        result = milp(np.ones(2 * d), constraints=within_bound, options={"presolve": False})
+        if not result.success:
+            raise ConvergenceError(f"The linear programme for row {j} failed: {result.message}")
+        row = result.x[:d] - result.x[d:]
+        excess = np.where(imposed, -np.inf, np.abs(covariance @ row - unit) - bound)
+        if excess.max() <= 0:
+            return row
+        imposed[np.argsort(excess)[-imposed.sum() :]] = True
 
 
 def refit_rows(rows: Floats, wanted: Indices, covariance: Floats, nodes: Indices) -> Floats:
@@ -90,5 +98,7 @@ def _solve_batch(
             bounds[i] = min(_MARGIN * reached, (1 + reached) / 2)
             rows[i], _ = lasso_row(covariance, j, bounds[i])
         if kind == "l1":
-            rows[i] = least_l1_row(covariance, j, bounds[i])
+            # The lasso row's tight constraints are a good guess, but guessing pays only if few.
+            tight = rows[i] != 0
+            rows[i] = least_l1_row(covariance, j, bounds[i], tight | (tight.mean() > 0.15))
     return rows, bounds

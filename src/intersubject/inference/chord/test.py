@@ -1,5 +1,6 @@
 """The untangle-and-chord test of every edge between two subjects."""
 
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,43 @@ MIN_ROWS = 40
 MAX_REGIONS = 4000
 
 
-def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistics:
-    """Test every cross edge, given rows that are independent, centred and scaled.
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    """The result of one assignment of the halves to their roles."""
 
-    One half of the rows gives S and Θ̂, and the other gives M and P.
-    """
-    width, d = x.shape[1], x.shape[1] + y.shape[1]
-    _check_size(len(x), d, options)
+    estimate: Floats
+    variance: Floats
+    partial_correlation: Floats
+    details: dict[str, Any]
+
+
+def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistics:
+    """Test every cross edge, given rows that are independent, centred and scaled."""
+    width = x.shape[1]
+    _check_size(len(x), width + y.shape[1], options)
     first, second = _split(np.hstack([x, y], dtype=float), options)
-    n = len(first)
+    roles = [(first, second), (second, first)] if options.cross_fit else [(first, second)]
+    passes = [_one_pass(*halves, width, options) for halves in roles]
+
+    # The leading error of a pass comes from its own first half, so the passes are uncorrelated.
+    estimate = np.mean([each.estimate for each in passes], axis=0)
+    stderr = np.sqrt(np.mean([each.variance for each in passes], axis=0) / len(passes))
+    zscore = -estimate / stderr
+    size = np.abs(np.mean([each.partial_correlation for each in passes], axis=0))
+    columns = {
+        "estimate": estimate,
+        "stderr": stderr,
+        "zscore": zscore,
+        "pvalue": 2 * special.ndtr(-np.abs(zscore)),
+        "partial_correlation": np.copysign(np.minimum(size, 1), -estimate),
+    }
+    details = {"options": asdict(options), "passes": [each.details for each in passes]}
+    return Statistics.from_dense(columns, details=details)
+
+
+def _one_pass(first: Floats, second: Floats, width: int, options: ChordOptions) -> _Pass:
+    """Take S and Θ̂ from the `first` half, and M and P from the `second`."""
+    n, d = first.shape
     covariance, held_out = (half.T @ half / len(half) for half in (first, second))
 
     bound = options.slack * fit.noise_level(d, n)
@@ -42,33 +71,21 @@ def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistic
     estimate, variance = chord.estimate(), _variance(chord, first, options.variance) / n
     correlation = -estimate / chord.precision_scale()
     if options.refit:
-        # The inverse of a sample covariance is too large by this share, as is its own variance.
+        # The inverse of a sample covariance is too large by this share, and between two refitted
+        # regions its plug-in variance is too small by the same.
         share = 1 - (len(nodes) + 1) / n
         variance[np.ix_(nodes[nodes < width], nodes[nodes >= width] - width)] /= share
         estimate, variance = estimate * share, variance * share**2
 
-    stderr = np.sqrt(np.where(variance > 0, variance, np.nan))
-    zscore = -estimate / stderr
-    details: dict[str, Any] = {
+    details = {
+        "rows": n,
         "alpha": alpha,
-        "rows_per_half": n,
         "active_regions": len(nodes),
-        "row_bound": bound,
-        "raised_row_bounds": {"m": _raised(m.bounds, bound), "p": _raised(p.bounds, bound)},
-        "slack": float(options.slack),
-        "row_kind": options.rows,
-        "refit": bool(options.refit),
-        "variance": options.variance,
-        "split": options.split,
+        "bound": bound,
+        "raised_in_m": _raised(m.bounds, bound),
+        "raised_in_p": _raised(p.bounds, bound),
     }
-    columns = {
-        "estimate": estimate,
-        "stderr": stderr,
-        "zscore": zscore,
-        "pvalue": 2 * special.ndtr(-np.abs(zscore)),
-        "partial_correlation": np.clip(correlation, -1, 1),
-    }
-    return Statistics.from_dense(columns, details=details)
+    return _Pass(estimate, np.where(variance > 0, variance, np.nan), correlation, details)
 
 
 def _check_size(n_rows: int, d: int, options: ChordOptions) -> None:

@@ -1,0 +1,1 @@
+"""The simulations of Ma, Lu and Liu, rerun: `python -m benchmarks.paper`."""

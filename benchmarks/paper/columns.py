@@ -1,0 +1,160 @@
+"""What each method scores on one repetition. A method is a column of the tables."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+from sklearn.metrics import roc_auc_score, roc_curve
+
+import intersubject as isa
+from benchmarks.paper import cells
+from benchmarks.paper.cells import Cell, Draw
+from intersubject.arrays import Flags, Floats
+from intersubject.inference.chord import fit
+from intersubject.inference.chord.debias import block_diagonal
+from intersubject.inference.chord.options import ChordOptions
+from intersubject.inference.chord.test import untangle_and_chord
+from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.rivals.likelihood import precision_path
+from intersubject.inference.rivals.methods import PENALISED
+
+Scores = dict[str, Any]
+
+EDGE = 1e-4
+FALSE_POSITIVE_RATES = np.linspace(0, 0.5, 51)
+
+
+def strings(draw: Draw) -> Scores:
+    cell, width = draw.cell, draw.cell.d // 2
+    if cell.study == "2021":
+        return path_auc(draw, "strings")
+    training = _covariance(draw.training)
+    if cell.study == "growth":
+        truth = draw.design.precision - np.linalg.inv(block_diagonal(draw.design.covariance, width))
+        theta = fit.fit_at(training, width, cell.n, 2 * fit.noise_level(cell.d, cell.n)).theta
+        return {"error": np.linalg.norm(theta - truth)}
+
+    support = draw.design.cross_precision != 0
+    chosen = _validated(draw).theta.toarray()[:width, width:]
+    best = 0.0
+    for solution in fit.paper_path(training, width, cell.n):
+        found = np.abs(solution.theta.toarray()[:width, width:]) > EDGE
+        best = max(best, _recovery(found, support)["f"])
+        # No later, larger graph could score higher, even if it held every true edge.
+        if 2 * support.sum() / (support.sum() + max(found.sum(), 1)) < best:
+            break
+    return _recovery(np.abs(chosen) > EDGE, support) | {"best_f": best}
+
+
+def graphical_lasso(draw: Draw) -> Scores:
+    cell, width = draw.cell, draw.cell.d // 2
+    if cell.study == "2021":
+        return path_auc(draw, "graphical-lasso")
+    identity, validation = np.eye(cell.d), _covariance(draw.validation)
+    alphas = fit.paper_penalties(cell.d, cell.n)
+    path = precision_path(_covariance(draw.training), identity == 0, alphas)
+    chosen = fit.least_loss(path, lambda precision: validation @ precision - identity)
+    return _recovery(np.abs(chosen[:width, width:]) > EDGE, draw.design.cross_precision != 0)
+
+
+def path_auc(draw: Draw, method: str) -> Scores:
+    """Rank edges by the penalty at which each first appears, then by their size there."""
+    x, y = np.hsplit(draw.training, 2)
+    top = np.abs(x.T @ y).max() / len(x)
+    alphas = top * 0.7 ** np.arange(30)
+    rank = np.zeros_like(draw.design.cross_precision)
+    for step, block in enumerate(PENALISED[method](x, y, alphas)):
+        new = (rank == 0) & (block != 0)
+        rank[new] = len(alphas) - step + np.tanh(np.abs(block[new]))
+        if (rank > 0).mean() > 0.7:
+            break
+    return _ranking(rank, draw.design.cross_precision != 0)
+
+
+def chord_paper(draw: Draw, **changes: Any) -> Scores:
+    """The paper's recipe on unscaled columns, with λ chosen on a third sample."""
+    options = replace(ChordOptions.paper(), alpha=_validated(draw).alpha, **changes)
+    return _chord(np.vstack([draw.training, draw.debiasing]), options, draw.design.cross_precision)
+
+
+def chord_default(draw: Draw) -> Scores:
+    rows = stats.zscore(np.vstack([draw.training, draw.debiasing]))
+    return _chord(rows, ChordOptions(), draw.design.standardized_cross_precision)
+
+
+def default_test(draw: Draw) -> Scores:
+    truth = draw.design.standardized_cross_precision
+    rows = np.vstack([draw.training, draw.debiasing])
+    edges = isa.infer_edges(*np.hsplit(rows, 2), independent=True)
+    scores = _inference(edges.estimate, edges.stderr, edges.confint(), edges.significant, truth)
+    if draw.cell.study == "2021":
+        # The estimators' curves come from the training rows alone, so this one does too.
+        zscore = isa.infer_edges(*np.hsplit(draw.training, 2), independent=True).zscore
+        scores |= _ranking(np.nan_to_num(np.abs(zscore)), truth != 0)
+    return scores
+
+
+def _covariance(rows: Floats) -> Floats:
+    return rows.T @ rows / len(rows)
+
+
+def _validated(draw: Draw) -> Any:
+    training, validation = _covariance(draw.training), _covariance(draw.validation)
+    return fit.fit_validated(training, draw.cell.d // 2, draw.cell.n, validation)
+
+
+def _chord(rows: Floats, options: ChordOptions, truth: Floats) -> Scores:
+    result = untangle_and_chord(*np.hsplit(rows, 2), options)
+    estimate, stderr = (result.columns[key].reshape(truth.shape) for key in ("estimate", "stderr"))
+    found = benjamini_hochberg(result.columns["pvalue"], result.n_tests).reshape(truth.shape) < 0.05
+    reach = special.ndtri(0.975) * stderr
+    raised = len(result.details["passes"][0]["raised_in_m"]) / len(truth)
+    scores = _inference(estimate, stderr, (estimate - reach, estimate + reach), found, truth)
+    return scores | {"raised": raised}
+
+
+def _inference(
+    estimate: Floats, stderr: Floats, interval: tuple[Floats, Floats], found: Flags, truth: Floats
+) -> Scores:
+    """Score tests and intervals. An undefined interval counts as a miss."""
+    (low, high), support = interval, truth != 0
+    scores = _recovery(found, support) | {"undefined": np.isnan(stderr).mean()}
+    for side, entries in (("on", support), ("off", ~support)):
+        errors = ((estimate - truth) / stderr)[entries]
+        scores[f"cover_{side}"] = ((low <= truth) & (truth <= high))[entries].mean()
+        scores[f"length_{side}"] = np.nanmean((high - low)[entries])
+        scores[f"errors_{side}"] = errors[:: -(-len(errors) // 20)].tolist()
+    scores["kept"] = np.nanmean(estimate[support] / truth[support])
+    return scores
+
+
+def _recovery(found: Flags, support: Flags) -> Scores:
+    hits = (found & support).sum()
+    return {
+        "f": 2 * hits / (found.sum() + support.sum()),
+        "fdr": (found.sum() - hits) / max(found.sum(), 1),
+        "power": hits / support.sum(),
+    }
+
+
+def _ranking(rank: Floats, support: Flags) -> Scores:
+    false, true, _ = roc_curve(support.ravel(), rank.ravel())
+    curve = np.interp(FALSE_POSITIVE_RATES, false, true)
+    return {"auc": roc_auc_score(support.ravel(), rank.ravel()), "roc": curve.tolist()}
+
+
+_BOTH = cells.CELLS_2017 + cells.CELLS_2021
+_INTERVALS = cells.INTERVALS_2017 + cells.CELLS_2021 + cells.FACTOR
+COLUMNS: dict[str, tuple[Callable[[Draw], Scores], list[Cell]]] = {
+    "strings": (strings, _BOTH + cells.GROWTH),
+    "graphical-lasso": (graphical_lasso, _BOTH),
+    "pggm": (partial(path_auc, method="pggm"), cells.CELLS_2021),
+    "cross-likelihood": (partial(path_auc, method="cross-likelihood"), cells.CELLS_2021),
+    "chord-paper": (chord_paper, _INTERVALS),
+    "chord-lasso": (partial(chord_paper, rows="lasso"), _INTERVALS + cells.GROWTH[::2]),
+    "chord-default": (chord_default, _INTERVALS + cells.GROWTH[::2]),
+    "default-test": (default_test, _BOTH + cells.FACTOR),
+}

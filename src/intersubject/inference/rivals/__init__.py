@@ -1,0 +1,1 @@
+"""Other estimators of the cross block, to compare STRINGS with."""

@@ -1,0 +1,109 @@
+"""Each estimator behind one signature: scaled rows and penalties in, cross blocks out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from intersubject.arrays import Flags, Floats
+from intersubject.covariance.sources import DataCovariance
+from intersubject.errors import InputError
+from intersubject.inference.chord.rows import inverse_rows
+from intersubject.inference.rivals.likelihood import precision_path
+from intersubject.solver.path import solve_path
+
+Path = Callable[[Floats, Floats, Iterable[float]], Iterator[Floats]]
+
+
+def correlation(x: Floats, y: Floats) -> Floats:
+    """Return the plain correlations."""
+    return x.T @ y / len(x)
+
+
+def ledoit_wolf(x: Floats, y: Floats) -> Floats:
+    """Return the cross block of the inverse of the Ledoit–Wolf covariance."""
+    from sklearn.covariance import LedoitWolf
+
+    precision = LedoitWolf(assume_centered=True).fit(np.hstack([x, y])).precision_
+    return _cross(precision, x)
+
+
+def strings(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """Yield the STRINGS estimates."""
+    for solution in solve_path(DataCovariance([x, y]), alphas, tol=1e-5):
+        yield _cross(solution.theta.toarray(), x)
+
+
+def neighbourhood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """Regress each region on all others by the lasso; average an edge's two estimates."""
+    from sklearn.linear_model import lasso_path
+
+    rows, alphas = np.hstack([x, y]), list(alphas)
+    (n, d), gram = rows.shape, rows.T @ rows
+    falling = np.argsort(alphas)[::-1]
+    precisions = np.zeros((len(alphas), d, d))
+    for j in range(d):
+        others = np.arange(d) != j
+        design, target = rows[:, others], rows[:, j]
+        _, slopes, _ = lasso_path(
+            design,
+            target,
+            alphas=np.take(alphas, falling),
+            precompute=gram[np.ix_(others, others)],
+            Xy=gram[others, j],
+            tol=1e-5,
+            max_iter=100_000,
+        )
+        unexplained = (gram[j, j] - gram[j, others] @ slopes) / n
+        precisions[falling[:, None], j, np.flatnonzero(others)] = (-slopes / unexplained).T
+    for precision in precisions:
+        yield _cross(precision + precision.T, x) / 2
+
+
+def clime(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """Find each row of least ℓ₁ norm; keep the smaller of an edge's two estimates."""
+    covariance = _covariance(x, y)
+    for alpha in alphas:
+        rows = inverse_rows(covariance, np.arange(len(covariance)), alpha, "l1").matrix
+        yield _cross(np.where(np.abs(rows) <= np.abs(rows.T), rows, rows.T), x)
+
+
+def _likelihood(
+    x: Floats, y: Floats, alphas: Iterable[float], *, free: tuple[bool, bool]
+) -> Iterator[Floats]:
+    """Penalise the whole precision but for its diagonal and the `free` subjects' own blocks."""
+    covariance, width = _covariance(x, y), x.shape[1]
+    penalised: Flags = ~np.eye(len(covariance), dtype=bool)
+    for own, is_free in zip((slice(width), slice(width, None)), free, strict=True):
+        if is_free:
+            penalised[own, own] = False
+    if np.linalg.eigvalsh(covariance * ~penalised)[0] < 1e-8:
+        raise InputError(
+            "This method inverts a subject's own covariance, which is singular here: give more "
+            "rows than regions and no copied regions, or choose another method."
+        )
+    for precision in precision_path(covariance, penalised, alphas):
+        yield _cross(precision, x)
+
+
+def _covariance(x: Floats, y: Floats) -> Floats:
+    rows = np.hstack([x, y])
+    return rows.T @ rows / len(rows)
+
+
+def _cross(matrix: Floats, x: Floats) -> Floats:
+    return matrix[: x.shape[1], x.shape[1] :].copy()
+
+
+UNPENALISED: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "correlation": correlation,
+    "ledoit-wolf": ledoit_wolf,
+}
+PENALISED: dict[str, Path] = {
+    "strings": strings,
+    "graphical-lasso": partial(_likelihood, free=(False, False)),
+    "pggm": partial(_likelihood, free=(True, False)),
+    "cross-likelihood": partial(_likelihood, free=(True, True)),
+    "neighbourhood": neighbourhood,
+    "clime": clime,
+}
