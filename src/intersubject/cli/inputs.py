@@ -19,7 +19,8 @@ def _option(panel: str, text: str, *flags: str, metavar: str | None = None) -> A
     )
 
 
-_FILES = "Reading files"
+_CHOOSING = "Choosing files"
+_READING = "Reading files"
 _CLEANING = "Cleaning"
 
 
@@ -35,20 +36,116 @@ class Inputs:
             show_default=False,
         ),
     ]
+    task: Annotated[str | None, _option(_CHOOSING, "The task to analyse.", metavar="NAME")] = None
+    atlas: Annotated[
+        str | None,
+        _option(
+            _CHOOSING,
+            "The atlas in the files' names or, for images, a label image.",
+            metavar="NAME|FILE",
+        ),
+    ] = None
+    denoise: Annotated[
+        str | None,
+        _option(
+            _CHOOSING,
+            "The denoising variant (desc-) in the files' names or, for fMRIPrep images, simple "
+            "(the default), scrubbing, compcor, ica_aroma or none; +gsr adds the global signal.",
+            metavar="NAME",
+        ),
+    ] = None
+    select: Annotated[
+        list[str] | None,
+        _option(
+            _CHOOSING,
+            "Use only files named so, as in ses=1 or run=1,2. Repeatable.",
+            metavar="KEY=VALUE",
+        ),
+    ] = None
+    exclude: Annotated[
+        list[str] | None, _option(_CHOOSING, "Leave out a subject. Repeatable.", metavar="SUBJECT")
+    ] = None
+    orientation: Annotated[
+        str | None,
+        _option(
+            _READING,
+            "The axes in order, where a file does not show them: time-by-region, region-by-time, "
+            "time-by-region-by-subject...",
+            metavar="AXES",
+        ),
+    ] = None
+    header: Annotated[
+        bool | None,
+        _option(
+            _READING,
+            "Whether a first row of whole numbers names the regions.",
+            "--header/--no-header",
+        ),
+    ] = None
+    variable: Annotated[
+        str | None, _option(_READING, "The variable to read from .mat or .npz.", metavar="NAME")
+    ] = None
+    regions: Annotated[
+        Path | None,
+        _option(_READING, "A table of the regions' names, networks and x, y, z.", metavar="FILE"),
+    ] = None
+    brain_mask: Annotated[
+        Path | None,
+        _option(_READING, "The voxels to use. Without an atlas, each is a region.", metavar="FILE"),
+    ] = None
+    id_column: Annotated[
+        str | None, _option(_READING, "The column by which to match samples.", metavar="NAME")
+    ] = None
     different_regions: Annotated[
         bool,
-        _option(_FILES, "Let each of two sides keep its own regions.", "--different-regions"),
+        _option(_READING, "Let each of two sides keep its own columns.", "--different-regions"),
     ] = False
-    tr: Annotated[float | None, _option(_FILES, "Seconds between rows.", metavar="SECONDS")] = None
+    tr: Annotated[
+        float | None, _option(_READING, "Seconds between rows.", "--tr", metavar="SECONDS")
+    ] = None
     trim: Annotated[int, _option(_CLEANING, "Drop each run's first N rows.", metavar="N")] = 0
+    confounds: Annotated[
+        list[Path] | None,
+        _option(
+            _CLEANING,
+            "A table to regress out: one for all, or repeat for each run or subject.",
+            metavar="FILE",
+        ),
+    ] = None
+    censor: Annotated[
+        list[Path] | None,
+        _option(
+            _CLEANING,
+            "A column of 1 (keep) and 0 (censor): one for all, or repeat for each run or subject.",
+            metavar="FILE",
+        ),
+    ] = None
 
-    def read(self, progress: Callable[[int, int], None] | None = None) -> "Study":
-        """Read the study, calling `progress(files_done, files_in_all)` on the way."""
+    def read(
+        self, progress: Callable[[int, int], None] | None = None, *, skim: bool = False
+    ) -> "Study":
+        """Read the study, calling `progress(files_done, files_in_all)` on the way.
+
+        With `skim`, images are read only far enough to describe the study, not to analyse it.
+        """
+        from intersubject.errors import InputError
         from intersubject.recordings.read import read_study
 
         options = dict(vars(self))
-        match_regions = not options.pop("different_regions")
-        return read_study(**options, match_regions=match_regions, progress=progress)
+        pairs = [text.partition("=") for text in self.select or ()]
+        if not all(key and value for key, _, value in pairs):
+            raise InputError("--select takes KEY=VALUE, as in --select ses=1")
+        select: dict[str, str] = {}
+        for key, _, value in pairs:
+            select[key] = f"{select[key]},{value}" if key in select else value
+        options.update(
+            select=select,
+            exclude=self.exclude or (),
+            match_regions=not options.pop("different_regions"),
+            mask=options.pop("censor") or None,
+            confounds=self.confounds or None,
+        )
+        return read_study(**options, progress=progress, _skim=skim)
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,8 +1,10 @@
 """One run of one subject, as a reader hands it on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,11 @@ class Recording:
         subject: The subject's name, in a source that holds several.
         run: The run's name, in a source that holds several.
         tr: Seconds between rows.
+        start: When an epoch's first row was recorded, in seconds.
         ids: What identifies each row, where rows are samples.
+        clock: Each row's time or number, from a time or index column.
+        blank_rows: Rows of a text file that hold only separators: censored, or mere spacing.
+        confounds: Time × confound, to be regressed out.
         ignored: Columns that are not regions, each with the reason.
         region_info: Indexed by region name.
     """
@@ -34,7 +40,11 @@ class Recording:
     subject: str | None = None
     run: str | None = None
     tr: float | None = None
+    start: float | None = None
     ids: tuple[str, ...] | None = None
+    clock: Floats | None = None
+    blank_rows: tuple[int, ...] = ()
+    confounds: Floats | None = None
     ignored: tuple[tuple[str, str], ...] = ()
     region_info: pd.DataFrame | None = None
 
@@ -79,3 +89,24 @@ def some(names: Iterable[object], limit: int = 6) -> str:
 def one_line(error: BaseException) -> str:
     """Another library's error, short enough to quote in ours."""
     return " ".join(str(error).split())[:200] or type(error).__name__
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a format's library raises for a bad file into one line that names the file."""
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file")
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty")
+    try:
+        yield
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to read the file") from None
+    except PermissionError:
+        raise InputError(f"{path}: you do not have permission to read the file") from None
+    except Exception as error:
+        raise InputError(
+            f"{path}: the file is truncated, damaged or not what its name says ({one_line(error)})"
+        ) from error

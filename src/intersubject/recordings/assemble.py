@@ -1,24 +1,26 @@
 """Validate subjects' runs and join them into a `Study`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from intersubject.arrays import Floats
+from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError
 from intersubject.files.recording import Recording, some
+from intersubject.memory import require_memory
 from intersubject.recordings.clean import CleanRun, clean_run
 from intersubject.recordings.covariates import confounds_by_run, masks_by_run
 from intersubject.recordings.duplicates import refuse_duplicates
-from intersubject.recordings.regions import Names, all_regions, in_order
+from intersubject.recordings.pairing import Runs, pair_rows
+from intersubject.recordings.regions import Names, all_regions, in_order, natural_key, one_spelling
 from intersubject.recordings.study import Dropped, Study
 
 MIN_ROWS = 10
-Runs = Mapping[str, Sequence[Recording]]
 
 
 def assemble(
@@ -31,11 +33,13 @@ def assemble(
     tr: float | None = None,
 ) -> Study:
     """Build a study from each subject's runs, which are already in the same order."""
+    tr = _repetition_time([run for runs in subjects.values() for run in runs], tr)
+    subjects, unmatched = pair_rows(_respelled(subjects) if match_regions else subjects)
     names = tuple(subjects)
-    lengths = _run_lengths(subjects)
     everyone = [run for runs in subjects.values() for run in runs]
+    lengths = tuple(len(run.values) for run in subjects[names[0]])
     run_names = tuple(run.run or str(i + 1) for i, run in enumerate(subjects[names[0]]))
-    if not isinstance(trim, Integral) or not 0 <= trim < min(lengths):
+    if not isinstance(trim, Integral) or not 0 <= int(trim) < min(lengths):
         raise InputError(
             f"trim must be a whole number of rows below the shortest run's {min(lengths)}, "
             f"not {trim!r}"
@@ -46,17 +50,13 @@ def assemble(
         regions = tuple(all_regions(runs) for runs in subjects.values())
     masks = masks_by_run(mask, names, lengths)
     nuisance = confounds_by_run(confounds, names, lengths)
+    if len(lengths) > 1 or mask is not None or confounds is not None:
+        require_memory(sum(run.values.nbytes for run in everyone), "Aligning the recordings")
 
     data, cleaned = [], {}
     for index, (name, runs) in enumerate(subjects.items()):
         parts = [
-            clean_run(
-                in_order(run, regions[index])[trim:] if trim else in_order(run, regions[index]),
-                kept[trim:],
-                None if design is None else design[trim:],
-                regions[index],
-                run.source,
-            )
+            _clean(run, regions[index], kept, design, int(trim))
             for run, kept, design in zip(runs, masks[index], nuisance[index], strict=True)
         ]
         _require_rows(parts, runs)
@@ -65,6 +65,7 @@ def assemble(
     refuse_duplicates(everyone)
 
     dropped = [
+        *unmatched,
         *_ignored_columns(everyone),
         *_unusable_regions(cleaned, regions, run_names),
         *_censored_rows(cleaned, trim),
@@ -75,7 +76,7 @@ def assemble(
         regions=regions,
         run_lengths=tuple(length - trim for length in lengths),
         run_names=run_names,
-        tr=_repetition_time(everyone, tr),
+        tr=tr,
         run_starts=(int(trim),) * len(lengths) if trim else (),
         region_info=_region_info(everyone),
         dropped=tuple(dropped),
@@ -86,29 +87,24 @@ def _join(parts: list[CleanRun]) -> Floats:
     return parts[0].values if len(parts) == 1 else np.concatenate([part.values for part in parts])
 
 
-def _run_lengths(subjects: Runs) -> tuple[int, ...]:
-    shapes = {name: tuple(len(run.values) for run in runs) for name, runs in subjects.items()}
-    usual = Counter(shapes.values()).most_common(1)[0][0]
-    model = next(name for name, shape in shapes.items() if shape == usual)
-    for name, runs in subjects.items():
-        if len(runs) != len(usual):
-            raise InputError(
-                f"{name} has {len(runs)} run(s) but {model} has {len(usual)}; give every subject "
-                "the same runs"
-            )
-        for run, other in zip(runs, subjects[model], strict=True):
-            if len(run.values) != len(other.values):
-                fix = (
-                    "one of them seems transposed: rows must be time points (see --orientation)"
-                    if run.values.shape == other.values.shape[::-1]
-                    else "rows must be the same moments for everyone, so keep censored time points "
-                    "as rows of NaN and cut all to the same stretch of the stimulus"
-                )
-                raise InputError(
-                    f"unequal lengths: {run.source} has {len(run.values)} rows but {other.source} "
-                    f"has {len(other.values)}; {fix}"
-                )
-    return usual
+def _respelled(subjects: Runs) -> Runs:
+    spelling = one_spelling([run for runs in subjects.values() for run in runs])
+    if not spelling:
+        return subjects
+    return {
+        name: [replace(run, regions=spelling.get(run.regions or ())) for run in runs]
+        for name, runs in subjects.items()
+    }
+
+
+def _clean(
+    run: Recording, regions: Names, kept: Flags, confounds: Floats | None, trim: int
+) -> CleanRun:
+    values = in_order(run, regions)
+    # One joint regression: a second would bring back part of what the first took out.
+    tables = [table[trim:] for table in (run.confounds, confounds) if table is not None]
+    design = np.hstack(tables) if tables else None
+    return clean_run(values[trim:] if trim else values, kept[trim:], design, regions, run.source)
 
 
 def _require_rows(parts: list[CleanRun], runs: Sequence[Recording]) -> None:
@@ -124,11 +120,16 @@ def _require_rows(parts: list[CleanRun], runs: Sequence[Recording]) -> None:
     )
 
 
+def checked_tr(tr: float) -> float:
+    """A repetition time that a user gave."""
+    if not isinstance(tr, Real) or not 0 < float(tr) < np.inf:
+        raise InputError(f"tr must be a positive number of seconds, not {tr!r}")
+    return float(tr)
+
+
 def _repetition_time(runs: Sequence[Recording], given: float | None) -> float | None:
     if given is not None:
-        if not isinstance(given, Real) or not 0 < given < np.inf:
-            raise InputError(f"tr must be a positive number of seconds, not {given!r}")
-        return float(given)
+        return checked_tr(given)
     known = sorted((run.tr, run.source) for run in runs if run.tr)
     if known and known[-1][0] > 1.001 * known[0][0]:
         raise InputError(
@@ -174,8 +175,7 @@ def _unusable_regions(
                 f"{reason} in {some(sorted(who))}" for reason, who in sorted(where[region].items())
             ),
         )
-        for region in (dict.fromkeys(n for names in set(regions) for n in names) if where else ())
-        if region in where
+        for region in sorted(where, key=natural_key)
     ]
 
 

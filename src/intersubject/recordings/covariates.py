@@ -1,7 +1,9 @@
 """Masks and confounds, given once for all or once a subject, cut into runs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ import pandas as pd
 
 from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError
-from intersubject.files.recording import as_floats, some
+from intersubject.files.bids import extension
+from intersubject.files.recording import as_floats, reading, some
+from intersubject.files.text import parse_table
 
 
 def masks_by_run(mask: Any, names: Sequence[str], lengths: Sequence[int]) -> list[list[Flags]]:
@@ -42,6 +46,7 @@ def confounds_by_run(
 
 
 def _one_each(given: Any, what: str, names: Sequence[str], lengths: Sequence[int]) -> list[Any]:
+    given = _loaded(given)
     if isinstance(given, Mapping):
         by_name = {str(name): item for name, item in given.items()}
         if unknown := set(by_name) - set(names):
@@ -69,7 +74,20 @@ def _is_list_of_tables(given: Any) -> bool:
 
 
 def _loaded(given: Any) -> Any:
-    return given
+    if not isinstance(given, str | PathLike):
+        return given
+    path = Path(given)
+    with reading(path):
+        if extension(path) == ".npy":
+            return np.load(path, allow_pickle=False)
+        frame = parse_table(path).frame
+    if (
+        any(re.search("outlier|framewise", str(name)) for name in frame)
+        and frame.shape[1] == 1
+        and frame.isin([0, 1]).all(axis=None)
+    ):
+        raise InputError(f"{path}: this marks outliers with 1, but a censor file has 1 to keep")
+    return as_floats(frame, str(path))
 
 
 def _cut(given: Any, what: str, lengths: Sequence[int]) -> list[Floats]:

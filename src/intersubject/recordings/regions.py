@@ -26,6 +26,22 @@ def positions(width: int) -> Names:
     return tuple(map(str, range(width)))
 
 
+def one_spelling(runs: Sequence[Recording]) -> dict[Names, Names]:
+    """For each header that needs it, the same with names in the letter case that most runs use."""
+    headers = Counter(run.regions for run in runs if run.regions is not None)
+    if len(headers) < 2:
+        return {}
+    uses: Counter[str] = Counter()
+    for header, count in headers.items():
+        if len(set(map(str.casefold, header))) < len(header):
+            return {}
+        uses.update(header * count)
+    usual = {name.casefold(): name for name in sorted(uses, key=lambda name: (uses[name], name))}
+    if len(usual) == len(uses):
+        return {}
+    return {header: tuple(usual[name.casefold()] for name in header) for header in headers}
+
+
 def all_regions(runs: Sequence[Recording]) -> Names:
     """The union of the runs' regions, in an order that does not depend on the order of the runs."""
     unnamed = [run for run in runs if run.regions is None]
@@ -34,6 +50,10 @@ def all_regions(runs: Sequence[Recording]) -> Names:
         return _match_by_position(runs, unnamed[0], list(headers))
     if len(headers) == 1:
         return next(iter(headers))
+    # A header of 0, 1, 2… gives positions: in a narrower table, later regions have moved up.
+    counted = [run for run in runs if run.regions == positions(run.values.shape[1])]
+    if counted:
+        _match_by_position(counted, counted[0], [])
     _require_common_regions(runs)
     union = sorted(set().union(*headers), key=natural_key)
     rank = {name: index for index, name in enumerate(union)}
@@ -62,12 +82,14 @@ def _match_by_position(
                 "and without names they cannot be matched; name the columns, or fill a missing "
                 "region with NaN"
             )
+    if all(set(header) == set(positions(width)) for header in headers):
+        return positions(width)
     if len(headers) > 1:
         raise InputError(
             f"{unnamed.source} has no region names and the others' names differ, so its columns "
             "cannot be matched; name them"
         )
-    return headers[0] if headers else positions(width)
+    return headers[0]
 
 
 def _require_common_regions(runs: Sequence[Recording]) -> None:

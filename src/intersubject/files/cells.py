@@ -1,0 +1,101 @@
+"""What the cells of a text table mean: numbers, missing values, or names."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from intersubject.arrays import Floats
+from intersubject.errors import InputError
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "."})
+_NUMBER = re.compile(
+    r"[+\-−]?((\d{1,3}([.,' \xa0\u202f]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)(e[+\-−]?\d+)?|[+-]?inf", re.I
+)
+_GROUPING = re.compile(r"[' \xa0\u202f]")
+# A comma that cannot be separating thousands.
+_DECIMAL_COMMA = re.compile(r"^\D?(0?|\d{4,}),|,(?!\d{3}([.,]|$))|\.\d{3},")
+_WHOLE = re.compile(r"\d+")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number in any common spelling."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_text(cell: str) -> bool:
+    """Whether a cell is neither a number nor missing."""
+    return cell.lower() not in MISSING and not is_number(cell)
+
+
+def has_decimal_commas(rows: Sequence[Sequence[str]], source: str) -> bool:
+    """Whether commas in these rows' numbers mark decimals, rather than thousands."""
+    numbers = [cell for row in rows for cell in row if is_number(cell)]
+    commas = [cell for cell in numbers if "," in cell]
+    if not commas:
+        return False
+    if any(_DECIMAL_COMMA.search(cell) for cell in commas):
+        return True
+    if any("." in cell for cell in numbers):
+        return False
+    raise InputError(
+        f"{source}: the comma in {commas[0]!r} may mark decimals or thousands; save the numbers "
+        "with a decimal point and no thousands separator"
+    )
+
+
+def to_value(cell: str, decimal_commas: bool) -> float | str:
+    """A cell's number, NaN if it is missing, or else its text."""
+    if cell.lower() in MISSING:
+        return np.nan
+    if not is_number(cell):
+        return cell
+    point, thousands = ",." if decimal_commas else ".,"
+    digits = _GROUPING.sub("", cell).replace("−", "-")
+    if thousands in digits:
+        grouped = rf"[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{point}]\d*)?"
+        if not re.fullmatch(grouped, digits):
+            return cell
+    digits = digits.replace(thousands, "").replace(point, ".")
+    return float(digits) if digits.count(".") < 2 else cell
+
+
+def is_evenly_spaced(values: Floats) -> bool:
+    """Whether values count up or down in equal steps, to within rounding. No signal does."""
+    if len(values) < 4 or not np.isfinite(values).all():
+        return False
+    step = (values[-1] - values[0]) / (len(values) - 1)
+    return bool(step and np.abs(np.diff(values) - step).max() < 0.02 * abs(step))
+
+
+def are_labels(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
+    """Whether a line of numbers labels the lines after it, or None if that cannot be told."""
+    labels = _numbers(first)
+    named = ~np.isnan(labels)
+    if not rest or not named[1:].all() or not named.any():
+        return False
+    labels = labels[named]
+    body = np.array([_numbers(row)[named] for row in rest])
+    if is_evenly_spaced(labels) and not is_evenly_spaced(body[0]):
+        return True
+    if (labels % 1).any() or (labels < 0).any() or len(set(labels)) <= len(labels) / 2:
+        return False
+    with np.errstate(invalid="ignore"):
+        whole = body[~np.isnan(body)] % 1 == 0
+    if all(_WHOLE.fullmatch(cell) for cell in first[1:]):
+        whole = np.array([bool(_WHOLE.fullmatch(c)) for row in rest for c in row[1:] or row if c])
+    if whole.size and whole.mean() ** len(labels) < 1e-3:
+        return True
+    # The data are whole numbers too, so only the pattern of the first line can set it apart.
+    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
+    apart = np.mean((labels < 2 * low - high) | (labels > 2 * high - low)) > 0.5
+    counting = len(labels) > 2 and (np.diff(labels) > 0).all() and (np.diff(body[0]) <= 0).any()
+    consecutive = len(labels) > 2 and (np.diff(np.sort(labels)) == 1).all()
+    if apart and (counting or consecutive):
+        return True
+    return None if apart or consecutive or (counting and len(labels) > 4) else False
+
+
+def _numbers(cells: Sequence[str]) -> Floats:
+    values = [to_value(cell, "," in cell and cell.rfind(",") > cell.rfind(".")) for cell in cells]
+    return np.array([np.nan if isinstance(value, str) else value for value in values])
