@@ -39,7 +39,8 @@ def _rate() -> Figure:
     errors = [np.mean(measured("strings", cell, "error") or np.nan) for cell in cells.GROWTH]
     axes.plot(sizes, errors, "o-", label="STRINGS")
     axes.plot(sizes, errors[-1] * np.sqrt(sizes[-1] / sizes), "k:", label="slope −1/2")
-    axes.set(xscale="log", yscale="log", xlabel="rows", ylabel="Frobenius error")
+    axes.set(xscale="log", xlim=(sizes[0] / 2, sizes[-1] * 2), xlabel="rows")
+    axes.set(yscale="log", ylim=(0.03, 1.5), ylabel="Frobenius error")
     axes.legend()
     return figure
 

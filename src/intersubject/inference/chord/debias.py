@@ -29,7 +29,8 @@ def equation_residual(theta: Floats, covariance: Floats, width: int) -> Floats:
 class Chord:
     """An estimate Θ̂, the covariance S that it came from, and the rows that de-bias it.
 
-    The leading error of entry (j, k) is the mean over rows x of (m·x)(u·x) − (v·x)(p·x), with
+    The leading error of entry (j, k) is, up to a constant, the mean over rows x of
+    (m·x)(u·x) − (v·x)(p·x), with
     u = (I + Θ̂ D) p and v the second subject's part of (I − Θ̂ S) m.
     """
 
@@ -81,8 +82,8 @@ class Chord:
     def empirical_variance(self, rows: Floats) -> Floats:
         """Return the mean square of the leading error's terms over the `rows` that gave S.
 
-        The terms are not centred: their mean is the whole effect where Θ̂ missed an edge, but
-        removing it would fatten the tails under the null.
+        The terms are not centred, because that would fatten the tails under the null. At a true
+        edge this adds about θ², much as scaling the columns adds to the real variance.
         """
         m, p, u, v = (rows @ form.T for form in self._forms)
         squares = (m**2).T @ u**2 - 2 * (m * v).T @ (u * p) + (v**2).T @ p**2

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
+from scipy.linalg import lapack
 
 from intersubject.arrays import Floats, Indices
 from intersubject.covariance.sources import MatrixCovariance
@@ -69,10 +70,13 @@ def select_nodes(covariance: Floats, width: int, n: int, alpha: float) -> tuple[
     nodes: Indices = np.arange(0)
     reached = top
     for solution in solve_path(source, alphas[1:], tol=_TOLERANCE):
-        block = covariance[np.ix_(solution.nodes, solution.nodes)]
-        if len(block) > n / 4 or _is_singular(block):
+        if len(solution.nodes) > n / 4:
             break
         nodes, reached = solution.nodes, solution.alpha
+    if len(nodes):
+        # Pivoted Cholesky leaves out any region that the others determine.
+        _, order, rank, _ = lapack.dpstrf(covariance[np.ix_(nodes, nodes)], tol=_SINGULAR)
+        nodes = np.sort(nodes[order[:rank] - 1])
     return nodes, float(reached)
 
 
@@ -90,9 +94,5 @@ def _source(covariance: Floats, width: int) -> MatrixCovariance:
 
 
 def _paper_ridge(covariance: Floats, width: int, n: int) -> float:
-    singular = _is_singular(block_diagonal(covariance, width))
+    singular = np.linalg.eigvalsh(block_diagonal(covariance, width))[0] < _SINGULAR
     return noise_level(len(covariance), n) if singular else 0.0
-
-
-def _is_singular(matrix: Floats) -> bool:
-    return bool((np.linalg.eigvalsh(matrix) < _SINGULAR).any())

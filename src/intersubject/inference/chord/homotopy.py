@@ -12,6 +12,8 @@ from intersubject.arrays import Floats, Indices
 
 # A column whose variance given the active ones is under this share of its own depends on them.
 _DEPENDENT = 1e-8
+# A row of larger ℓ₁ norm, for unit variances, inverts rounding errors, and counts as infeasible.
+_LARGEST_NORM = 1e5
 
 _kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
@@ -40,6 +42,11 @@ def lasso_row(covariance: Floats, j: int, bound: float) -> tuple[Floats, float]:
         step, entering = _first_to_bind(residual, slope, signs, level)
         distance, leaving = _first_to_vanish(row, signs, active[:size], direction)
         move = min(step, distance, level - bound)
+        norm = 0.0
+        for a in range(size):
+            norm += abs(row[active[a]] + move * direction[a])
+        if norm * covariance[j, j] > _LARGEST_NORM:
+            break
         for a in range(size):
             row[active[a]] += move * direction[a]
         if move == level - bound:
