@@ -1,0 +1,173 @@
+"""The exact copy of a result: one NumPy archive, of plain arrays and a JSON description.
+
+Users keep these files, so every later release must read what this module has ever written.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from intersubject.errors import InputError
+from intersubject.inference.statistics import Statistics
+from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
+
+FORMAT_VERSION = 1
+
+
+def write_archive(results: Results, path: Path) -> None:
+    """Write everything in `results`."""
+    packer = _Packer()
+    contents = {
+        "format_version": FORMAT_VERSION,
+        "summary": results.summary,
+        "edges": packer.edges(results.edges),
+        "tests": {name: packer.edges(edges) for name, edges in results.tests.items()},
+        "tables": {name: packer.table(table) for name, table in results.tables.items()},
+        "arrays": {name: packer.matrix(matrix) for name, matrix in results.arrays.items()},
+    }
+    packer.members["contents"] = np.frombuffer(to_json(contents).encode(), np.uint8)
+    np.savez(path, **packer.members)
+
+
+def read_archive(path: Path) -> Results:
+    """Read what `write_archive` wrote."""
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as members:
+        contents = json.loads(members["contents"].tobytes())
+        check_version(contents["format_version"], path)
+        unpacker = _Unpacker(members)
+        return Results(
+            unpacker.edges(contents["edges"]),
+            contents["summary"],
+            {name: unpacker.edges(entry) for name, entry in contents["tests"].items()},
+            {name: unpacker.table(entry) for name, entry in contents["tables"].items()},
+            {name: unpacker.matrix(entry) for name, entry in contents["arrays"].items()},
+        )
+
+
+def check_version(version: object, path: Path) -> None:
+    """Refuse a format that this release does not know."""
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to version "
+            f"{FORMAT_VERSION}; upgrade to a newer intersubject to open it."
+        )
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Return strict JSON, with null for a number that is not finite."""
+    return json.dumps(_plain(value), indent=indent, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, PurePath) else value
+
+
+class _Packer:
+    """Turns objects into JSON entries that refer to numbered arrays."""
+
+    def __init__(self) -> None:
+        self.members: dict[str, Any] = {}
+
+    def edges(self, edges: Edges) -> dict[str, Any]:
+        statistics = edges.statistics
+        position = np.min_scalar_type(max(statistics.shape))
+        return {
+            "regions_a": edges.regions_a,
+            "regions_b": edges.regions_b,
+            "method": edges.method,
+            "fdr": edges.fdr,
+            "fwer": edges.fwer,
+            "shape": statistics.shape,
+            "index": [self.array(axis.astype(position)) for axis in statistics.index],
+            "columns": {name: self.array(values) for name, values in statistics.columns.items()},
+            "n_tests": statistics.n_tests,
+            "symmetric": statistics.symmetric,
+            "cutoff": statistics.cutoff,
+            "dof": statistics.dof,
+            "details": statistics.details,
+        }
+
+    def table(self, table: pd.DataFrame) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "dtype": str(column.dtype), "array": self.array(column.to_numpy())}
+            for name, column in table.items()
+        ]
+
+    def matrix(self, matrix: Any) -> dict[str, Any]:
+        if not sparse.issparse(matrix):
+            return self.array(np.asarray(matrix))
+        entries = matrix.tocoo()
+        return {
+            "sparse": matrix.shape,
+            "data": self.array(entries.data),
+            "index": [self.array(axis) for axis in entries.coords],
+        }
+
+    def array(self, array: np.ndarray) -> dict[str, Any]:
+        entry: dict[str, Any] = {"member": f"array{len(self.members)}"}
+        if array.dtype.kind in "OUT":
+            codes, values = pd.factorize(array.astype(object).ravel())
+            entry |= {"values": values, "text": array.dtype.kind != "O"}
+            array = codes.astype(np.min_scalar_type(-len(values) - 1)).reshape(array.shape)
+        self.members[entry["member"]] = array
+        return entry
+
+
+class _Unpacker:
+    """The inverse of `_Packer`."""
+
+    def __init__(self, members: Mapping[str, np.ndarray]) -> None:
+        self.members = members
+
+    def edges(self, entry: dict[str, Any]) -> Edges:
+        statistics = Statistics(
+            shape=tuple(entry["shape"]),
+            index=tuple(self.array(axis).astype(np.intp) for axis in entry["index"]),
+            columns={name: self.array(column) for name, column in entry["columns"].items()},
+            **{key: entry[key] for key in ("n_tests", "symmetric", "cutoff", "dof", "details")},
+        )
+        return Edges(
+            statistics,
+            regions_a=tuple(entry["regions_a"]),
+            regions_b=None if entry["regions_b"] is None else tuple(entry["regions_b"]),
+            **{key: entry[key] for key in ("method", "fdr", "fwer")},
+        )
+
+    def table(self, columns: list[dict[str, Any]]) -> pd.DataFrame:
+        return pd.DataFrame({column["name"]: self._column(column) for column in columns})
+
+    def matrix(self, entry: dict[str, Any]) -> Any:
+        if "sparse" not in entry:
+            return self.array(entry)
+        index = tuple(self.array(axis) for axis in entry["index"])
+        return sparse.csr_array((self.array(entry["data"]), index), shape=tuple(entry["sparse"]))
+
+    def array(self, entry: dict[str, Any]) -> np.ndarray:
+        array = self.members[entry["member"]]
+        if "values" not in entry:
+            return array
+        if entry["text"]:
+            return np.array(entry["values"], dtype=str)[array]
+        return np.array([*entry["values"], None], dtype=object)[array]
+
+    def _column(self, entry: dict[str, Any]) -> pd.Series:
+        values = self.array(entry["array"])
+        return pd.Series(values, dtype=entry["dtype"])

@@ -1,0 +1,175 @@
+"""The results folder: what goes in it, and how it is replaced without losing anything."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from intersubject.errors import InputError
+from intersubject.files.recording import one_line
+from intersubject.results.archive import (
+    FORMAT_VERSION,
+    check_version,
+    read_archive,
+    to_json,
+    write_archive,
+)
+from intersubject.results.bundle import Results
+from intersubject.results.tsv import write_tsv
+
+EDGES, SUMMARY, REPORT, ARCHIVE = "edges.tsv", "summary.json", "report.html", "results.npz"
+_MAIN_FILES = (EDGES, SUMMARY, REPORT, ARCHIVE)
+_FURTHER_FILE = re.compile(r"(tables|tests)/[\w-]+\.tsv")
+
+Folder = str | os.PathLike[str]
+
+
+def check_destination(folder: Folder, overwrite: bool = False) -> None:
+    """Refuse a folder that results cannot, or may not, be saved in. Nothing is created."""
+    folder = Path(folder).expanduser()
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise InputError(f"{existing} is not a folder; choose a folder for the results.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{existing} cannot be written to; choose another folder for the results.")
+    taken = [name for name in _MAIN_FILES if os.path.lexists(folder / name)]
+    if taken and not overwrite:
+        raise InputError(
+            f"{folder} already holds {'results' if _saved_files(folder) else taken[0]}; choose "
+            "another folder, or use --overwrite (overwrite=True in Python)."
+        )
+
+
+def write_results(
+    results: Results, folder: Folder, *, report: str, overwrite: bool = False
+) -> None:
+    """Save `results` and the page `report` in `folder`, which may hold other files.
+
+    Everything is written aside and then moved in, so a failure leaves earlier results whole.
+    """
+    check_destination(folder, overwrite)
+    folder = Path(folder).expanduser()
+    earlier = _saved_files(folder)
+    with _workspace(folder) as workspace:
+        new = workspace / "new"
+        new.mkdir()
+        saved: dict[str, dict[str, str]] = {"tables": {}, "tests": {}}
+        for kind, named in (("tables", results.tables), ("tests", results.tests)):
+            for name, item in named.items():
+                path = saved[kind][name] = _file_name(kind, name, new, folder, earlier)
+                (new / kind).mkdir(exist_ok=True)
+                write_tsv(item.to_frame() if kind == "tests" else item, new / path)
+        write_tsv(results.edges.to_frame(), new / EDGES)
+        summary = {"format_version": None, **results.summary, "saved_files": saved}
+        summary["format_version"] = FORMAT_VERSION
+        (new / SUMMARY).write_text(to_json(summary, indent=2) + "\n", encoding="utf-8")
+        (new / REPORT).write_text(report, encoding="utf-8")
+        write_archive(results, new / ARCHIVE)
+        check_destination(folder, overwrite)  # Another run may have finished meanwhile.
+        _move_in(new, folder, earlier, workspace)
+
+
+def write_report(folder: Folder, report: str) -> Path:
+    """Replace the page of saved results, and return its path."""
+    folder = Path(folder).expanduser()
+    with _workspace(folder) as workspace:
+        (workspace / REPORT).write_text(report, encoding="utf-8")
+        return (workspace / REPORT).replace(folder / REPORT)
+
+
+def read_results(folder: Folder) -> Results:
+    """Read the results that were saved in `folder`, by this release or an earlier one."""
+    folder = Path(folder).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; give the folder that results were saved in.")
+    check_version(_summary(folder).get("format_version", FORMAT_VERSION), folder / SUMMARY)
+    path = folder / ARCHIVE
+    if not path.is_file():
+        raise InputError(f"{folder} has no {ARCHIVE}; give the folder that results were saved in.")
+    try:
+        return read_archive(path)
+    except InputError:
+        raise
+    except (OSError, EOFError, BadZipFile, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged ({one_line(error)}); copy it again, or rerun the analysis."
+        ) from error
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    """Return what summary.json holds, or nothing if that is not a JSON object."""
+    with suppress(OSError, ValueError, TypeError):
+        return {**json.loads((folder / SUMMARY).read_bytes())}
+    return {}
+
+
+def _saved_files(folder: Path) -> set[str]:
+    """Return the files of the results in `folder`. All other files are the user's."""
+    with suppress(KeyError, AttributeError, TypeError):
+        listed = _summary(folder)["saved_files"].values()
+        paths = (path for named in listed for path in named.values())
+        return {*_MAIN_FILES, *filter(_FURTHER_FILE.fullmatch, paths)}
+    return set()
+
+
+def _file_name(kind: str, name: str, new: Path, folder: Path, earlier: set[str]) -> str:
+    """Return a path that is safe on any system, and neither the user's nor given out already."""
+    stem = re.sub(r"[^a-z0-9_]+", "-", name.lower().replace(":-", ":minus-"))[:80].strip("-")
+    return next(
+        path
+        for path in _numbered(f"{kind}/{stem or kind}", ".tsv")
+        if not (new / path).exists() and (path in earlier or not os.path.lexists(folder / path))
+    )
+
+
+def _numbered(stem: str, suffix: str) -> Iterator[str]:
+    yield stem + suffix
+    yield from (f"{stem}_{number}{suffix}" for number in count(2))
+
+
+@contextmanager
+def _workspace(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder inside `folder`, from which a move is a single step."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as workspace:
+            yield Path(workspace)
+    except OSError as error:
+        raise InputError(
+            f"Could not save in {folder} ({one_line(error)}); its earlier files are unchanged."
+        ) from error
+
+
+def _move_in(new: Path, folder: Path, earlier: set[str], workspace: Path) -> None:
+    """Swap the files in `new` for the `earlier` ones, all or none.
+
+    The archive goes last and in one step, so `load` finds a whole result even after a kill.
+    """
+    moves = []
+    for number, name in enumerate(sorted({*earlier, *_MAIN_FILES})):
+        path = folder / name
+        if name in earlier and path.is_file():
+            if name != ARCHIVE:
+                moves.append((path, workspace / str(number)))
+        elif name in _MAIN_FILES and os.path.lexists(path):
+            kept = (folder / other for other in _numbered(f"{path.stem}.kept", path.suffix))
+            moves.append((path, next(other for other in kept if not os.path.lexists(other))))
+    files = sorted(new.rglob("*.*"), key=lambda path: path.name == ARCHIVE)
+    moves += [(path, folder / path.relative_to(new)) for path in files]
+    begun = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(exist_ok=True)
+            begun.append((source, target))
+            source.replace(target)
+    finally:
+        if (new / ARCHIVE).exists():
+            for source, target in reversed(begun):
+                if not os.path.lexists(source):
+                    target.replace(source)
