@@ -15,7 +15,6 @@ _NUMBER = re.compile(
 _GROUPING = re.compile(r"[' \xa0\u202f]")
 # A comma that cannot be separating thousands.
 _DECIMAL_COMMA = re.compile(r"^\D?(0?|\d{4,}),|,(?!\d{3}([.,]|$))|\.\d{3},")
-_WHOLE = re.compile(r"\d+")
 
 
 def is_number(cell: str) -> bool:
@@ -71,8 +70,8 @@ def is_evenly_spaced(values: Floats) -> bool:
 def are_labels(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
     """Whether a line of numbers labels the lines after it, or None if that cannot be told."""
     labels = _numbers(first)
-    named = ~np.isnan(labels)
-    if not rest or not named[1:].all() or not named.any():
+    named = np.isfinite(labels)
+    if not rest or named.sum() < len(labels) / 2:
         return False
     labels = labels[named]
     body = np.array([_numbers(row)[named] for row in rest])
@@ -80,10 +79,11 @@ def are_labels(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
         return True
     if (labels % 1).any() or (labels < 0).any() or len(set(labels)) <= len(labels) / 2:
         return False
-    with np.errstate(invalid="ignore"):
-        whole = body[~np.isnan(body)] % 1 == 0
-    if all(_WHOLE.fullmatch(cell) for cell in first[1:]):
-        whole = np.array([bool(_WHOLE.fullmatch(c)) for row in rest for c in row[1:] or row if c])
+    whole = body[np.isfinite(body)] % 1 == 0
+    if all(cell.isdecimal() for cell in first[1:] if cell):
+        # The first column may be an index, and "900.0" is not written as a label would be.
+        cells = [cell for row in rest for cell in (row[1:] if any(row[1:]) else row) if cell]
+        whole = np.array([cell.isdecimal() for cell in cells])
     if whole.size and whole.mean() ** len(labels) < 1e-3:
         return True
     # The data are whole numbers too, so only the pattern of the first line can set it apart.

@@ -38,9 +38,9 @@ def from_frame(
     names = [_name(name) for name in frame.columns.tolist()]
     unnamed = isinstance(frame.columns, pd.RangeIndex) and names[:1] == ["0"]
     values, words = _numbers_and_words(frame, names, source, in_file)
-    blank = np.zeros(len(frame), bool)
+    blank = np.full(len(frame), in_file)
     if in_file:
-        blank = np.isnan(values).all(axis=1)
+        blank &= np.isnan(values).all(axis=1)
         for column in words.values():
             blank &= column == ""
     roles = _roles(values[~blank] if blank.any() else values, words, names, id_column, source)
@@ -49,6 +49,9 @@ def from_frame(
     regions = [column for column in range(len(names)) if column not in roles]
     if not regions:
         raise InputError(f"{source}: no column holds a region's numbers")
+
+    if nameless := [column + 1 for column in regions if not names[column]]:
+        raise InputError(f"{source}: column {nameless[0]} has no name; name it or remove it")
 
     def labels(role: str) -> np.ndarray | None:
         column = next((column for column in roles if roles[column] == role), None)
@@ -59,7 +62,7 @@ def from_frame(
     clocks = [column for column in roles if roles[column] == "time or index"]
     clock = values[:, clocks[-1]] if clocks and clocks[-1] not in words else None
     ids = labels("ID")
-    if not in_file and not isinstance(frame.index, pd.RangeIndex):
+    if not in_file:
         clock, ids = _from_index(frame.index, clock, ids)
     # Where rows are numbered or named, one without a number or name is only spacing.
     rows = ~blank if roles else np.ones(len(frame), bool)
@@ -118,6 +121,8 @@ def _numbers_and_words(
             continue
         written = np.array(["" if pd.isna(cell) else _name(cell).strip() for cell in cells])
         values[:, column] = pd.to_numeric(pd.Series(written, dtype=object), errors="coerce")
+        if in_file:
+            values[[isinstance(cell, str) for cell in cells], column] = np.nan
         text = np.isnan(values[:, column]) & (written != "")
         if not in_file:
             text &= [is_text(cell) or any(map(str.isdigit, cell)) for cell in written]
@@ -125,11 +130,8 @@ def _numbers_and_words(
             continue
         name = names[column]
         # Text with digits in it, among the regions, is more likely a number with a unit.
-        labelling = (
-            column == len(words)
-            or CLOCK.fullmatch(name)
-            or not re.search(r"\d[.,]\d", "".join(written[:20] + " "))
-        )
+        measured = any(re.search(r"\d[.,]\d", cell) for cell in written[:20])
+        labelling = column == len(words) or CLOCK.fullmatch(name) or not measured
         if IDENTIFIER.fullmatch(name) or (np.isnan(values[:, column]).all() and labelling):
             words[column] = written
             continue
@@ -157,8 +159,8 @@ def _roles(
             raise InputError(f"{source}: there is no column {id_column!r}, only {some(names)}")
         roles[folded.index(id_column.casefold())] = "ID"
     with np.errstate(invalid="ignore"):
-        steps = np.diff(values[:4], axis=0)
-        steady = (np.abs(steps - steps[:1]) < 0.05 * np.abs(steps[:1])).all(axis=0)
+        steps = np.diff(values[:8], axis=0)
+        steady = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
         whole = (values[:4] % 1 == 0).all(axis=0)
     suspects = {0, *words, *np.flatnonzero(steady | whole).tolist()} if values.size else set()
     for column in sorted(suspects - set(roles)):
@@ -171,22 +173,30 @@ def _roles(
 
 def _role(name: str, cells: np.ndarray, first: bool) -> str | None:
     text = cells.dtype.kind == "U"
-    distinct = len(np.unique(cells)) == len(cells)
-    if text or (np.isfinite(cells).all() and not (cells % 1).any()):
-        if not distinct and _SUBJECT.fullmatch(name):
+    whole = not text and np.isfinite(cells).all() and not (cells % 1).any()
+    kinds = len(np.unique(cells)) if text or whole else 0
+    if kinds:
+        if kinds < len(cells) and _SUBJECT.fullmatch(name):
             return "subject"
-        if not distinct and _RUN.fullmatch(name):
+        if kinds < len(cells) and _RUN.fullmatch(name):
             return "run"
         if IDENTIFIER.fullmatch(name):
-            return "ID" if len(np.unique(cells)) > 1 else "label"
-        if not text and CLOCK.fullmatch(name) and (distinct or np.median(np.diff(cells)) > 0):
-            return "time or index"
+            return "ID" if kinds > 1 else "label"
     if text:
         if CLOCK.fullmatch(name) and not _ROW_NAMES.fullmatch(name):
             return "time or index"
-        return "ID" if first and distinct else "label"
-    rising = bool(CLOCK.fullmatch(name)) and len(cells) > 3 and np.mean(np.diff(cells) > 0) > 0.95
-    return "time or index" if rising or is_evenly_spaced(cells) else None
+        return "ID" if first and kinds == len(cells) else "label"
+    if is_evenly_spaced(cells):
+        return "time or index"
+    if len(cells) < 8 or not np.isfinite(cells).all():
+        return None
+    steps = np.diff(cells)
+    if CLOCK.fullmatch(name):
+        # It may start again with each run, or have been shuffled with its rows.
+        counts = np.mean(steps > 0) > 0.9 or (kinds == len(cells) and np.ptp(cells) < 4 * kinds)
+    else:
+        counts = (steps > 0).all() and np.mean(steps < 1.01 * steps.min()) > 0.7
+    return "time or index" if counts else None
 
 
 def _from_index(

@@ -48,7 +48,7 @@ def read_matlab(path: Path, options: ReadOptions) -> list[Recording]:
 
 
 def _flattened(variables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in variables.items():
         if isinstance(value, dict):
             flat |= _flattened(value, f"{prefix}{name}.")

@@ -50,9 +50,9 @@ def confirm_time_runs_down(values: Floats, source: str) -> None:
     used to transpose a table, only to refuse one that does not look as it should.
     """
     rows, columns = values.shape
-    if min(rows, columns) < 3 or (columns < min(rows, _SHORTEST_RECORDING)) or columns < 10:
+    if rows < 3 or columns < np.clip(rows, 10, _SHORTEST_RECORDING):
         return
-    corner = values[:256, :256].astype(np.float64)
+    corner = values[:160, :160].astype(np.float64)
     down, across = _smoothness(corner), _smoothness(corner.T)
     margin = 0.05 + 3 / np.sqrt(corner.size)
     if across > down + margin:

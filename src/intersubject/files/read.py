@@ -11,6 +11,7 @@ import pandas as pd
 
 from intersubject.errors import InputError
 from intersubject.files.bids import extension
+from intersubject.files.cells import is_evenly_spaced
 from intersubject.files.derivatives import Sidecars
 from intersubject.files.electrodes import read_fif
 from intersubject.files.matrices import read_matlab, read_numpy
@@ -60,17 +61,21 @@ def read_timeseries(
     runs = read_recordings(path, options)
     if (subjects := len({run.subject for run in runs})) > 1:
         raise InputError(f"{path}: the file holds {subjects} subjects; read it with read_study")
-    frame = pd.DataFrame(
-        np.concatenate([run.values for run in runs]), columns=runs[0].regions, copy=False
-    )
-    if len(runs) == 1 and runs[0].ids is not None:
-        frame.index = pd.Index(runs[0].ids)
-    elif (
-        len(runs) == 1
-        and runs[0].clock is not None
-        and len(np.unique(np.diff(runs[0].clock).round(3))) > 1
-    ):
-        frame.index = pd.Index(runs[0].clock)  # Shows `as_study` where rows were deleted.
+    return _as_frame(runs)
+
+
+def _as_frame(runs: list[Recording]) -> pd.DataFrame:
+    first = runs[0]
+    values = np.concatenate([run.values for run in runs])
+    frame = pd.DataFrame(values, columns=first.regions, copy=False)
+    if len(runs) > 1:
+        return frame
+    if first.ids is not None:
+        frame.index = pd.Index(first.ids)
+    elif first.clock is not None and not is_evenly_spaced(first.clock):
+        frame.index = pd.Index(first.clock)  # Shows `as_study` where rows were deleted.
+    elif first.blank_rows and first.blank_rows[0] + len(first.blank_rows) == len(frame):
+        return frame.iloc[: first.blank_rows[0]]  # A spreadsheet's empty rows below the table
     return frame
 
 

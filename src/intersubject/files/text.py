@@ -24,6 +24,7 @@ _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 # Spreadsheets' error values begin with "#" too.
 _COMMENT = re.compile(r"\s*#(?!N/A|DIV/0|VALUE!|REF!|NUM!|NAME\?|NULL!|##+[,;\t])")
@@ -69,10 +70,12 @@ def parse_table(path: Path, header: bool | None = None) -> Table:
     named = _header_line(above, separator, width, path) if header is not False else None
     first = numbers[start] if named is None else named + 1
     body = [number for number in numbers if number >= first]
-    while width > 1 and _is_note(split(body[-1])):
+    if named is not None and len(body) > 1 and width > 1 and _is_units(split(body[0])):
+        del body[0]
+    while width > 1 and _is_note(last := split(body[-1])) and not _is_data(last, width, texts):
         body.pop()
 
-    corner = [split(number)[:_CORNER] for number in body[:_CORNER]]
+    corner = [split(number)[:_CORNER] for number in body[: _CORNER if width < _CORNER else 8]]
     if header is not False and (named is None or _COMMENT.match(lines[named])):
         labels = header if named is None and header else _starts_with_labels(corner, path)
         if labels:
@@ -88,7 +91,10 @@ def parse_table(path: Path, header: bool | None = None) -> Table:
     frame = _values(rows, separator, width, path)
     if named is not None:
         frame.columns = pd.Index(_names(lines[named], separator, frame, path), dtype=object)
-    return Table(_without_padding(frame, named is not None), named is not None, corner)
+        frame = _without_padding(frame)
+    elif width > 1 and not split(body[0])[-1] and frame[width - 1].isna().all():
+        frame = frame.iloc[:, :-1]
+    return Table(frame, named is not None, corner)
 
 
 def read_labels(path: Path) -> pd.DataFrame:
@@ -107,7 +113,7 @@ def read_labels(path: Path) -> pd.DataFrame:
 
 def _lines(path: Path) -> dict[int, str]:
     raw = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
-    text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    text = from_bytes(raw, steps=1, chunk_size=64, threshold=1, cp_isolation=_ENCODINGS).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: the file is not text; save it as CSV or TSV in UTF-8")
     lines = str(text).rstrip("\x1a").splitlines()
@@ -129,9 +135,8 @@ def _split(line: str, separator: str) -> list[str]:
 def _fit(lines: Sequence[str], separator: str) -> int:
     """How well a separator cuts lines into numbers."""
     rows = [_split(line[:400], separator)[:_CORNER] for line in lines]
-    return sum(2 * is_number(cell) - is_text(cell) + (not cell) for row in rows for cell in row) - (
-        10 * sum(_is_cut_wrongly(row, separator) for row in rows)
-    )
+    merit = sum(2 * is_number(cell) - is_text(cell) + (not cell) for row in rows for cell in row)
+    return merit - 10 * sum(_is_cut_wrongly(row, separator) for row in rows)
 
 
 def _is_cut_wrongly(row: list[str], separator: str) -> bool:
@@ -147,10 +152,13 @@ def _is_data(row: list[str], width: int, texts: int) -> bool:
     if len(row) < width - 1:
         return fractions > len(corner) / 2
     if not numbers:
-        return any(cell.lower() in ("nan", "n/a", "na") for cell in corner) and not any(
-            map(is_text, corner)
-        )
+        marked = any(cell.lower() in ("nan", "n/a", "na") for cell in corner)
+        return marked and sum(map(is_text, corner)) <= texts
     return sum(map(is_text, corner)) <= texts or fractions >= len(corner) / 2
+
+
+def _is_units(row: list[str]) -> bool:
+    return set(row) == {"-"} or (_is_note(row) and sum(map(is_text, row)) > len(row) / 2)
 
 
 def _is_note(row: list[str]) -> bool:
@@ -158,7 +166,10 @@ def _is_note(row: list[str]) -> bool:
 
 
 def _starts_with_labels(corner: list[list[str]], path: Path) -> bool:
-    labels = are_labels(corner[0], [row for row in corner[1:] if len(row) == len(corner[0])])
+    first, *rest = corner
+    if rest and len(first) == len(rest[0]) - 1:
+        first = ["", *first]
+    labels = are_labels(first, [row for row in rest if len(row) == len(first)])
     if labels is None:
         raise InputError(
             f"{path}: the first row may be region numbers or data; say which with --header or "
@@ -206,9 +217,11 @@ def _names(line: str, separator: str, frame: pd.DataFrame, path: Path) -> list[s
         raise InputError(
             f"{path}: the header has {len(names)} names but the rows have {width} cells"
         )
-    if all(re.fullmatch(r"\d+\.0+(e\+\d+)?|\d\.\d+e\+\d+", name) for name in names):
-        return [f"{float(name):.12g}" for name in names]
-    return names
+    # A header saved with the numbers, as by `numpy.savetxt`, spells region 1 as 1.000e+00.
+    return [
+        f"{float(name):.12g}" if re.fullmatch(r"\d+\.0+|\d(\.\d+)?[eE]\+\d+", name) else name
+        for name in names
+    ]
 
 
 def _values(rows: dict[int, str], separator: str, width: int, path: Path) -> pd.DataFrame:
@@ -237,17 +250,17 @@ def _fill(row: list[str], width: int, number: int, path: Path) -> list[str]:
 
 
 def _column(cells: Sequence[str], decimal_commas: bool) -> np.ndarray:
-    if not decimal_commas and "_" not in "".join(cells):
+    written = "".join(cells)
+    decimal_commas = decimal_commas and "," in written
+    if not decimal_commas and "_" not in written:
         with suppress(ValueError):
             return np.array([cell or "nan" for cell in cells], float)
     values = [to_value(cell, decimal_commas) for cell in cells]
     return np.array(values, object if any(isinstance(value, str) for value in values) else float)
 
 
-def _without_padding(frame: pd.DataFrame, has_header: bool) -> pd.DataFrame:
+def _without_padding(frame: pd.DataFrame) -> pd.DataFrame:
     """Remove the nameless, empty columns that spreadsheets and trailing separators leave."""
-    if not has_header:
-        return frame
     nameless = np.flatnonzero(frame.columns == "")
     empty = [column for column in nameless if frame.iloc[:, column].isna().all()]
     return frame.iloc[:, np.delete(np.arange(frame.shape[1]), empty)] if empty else frame

@@ -27,7 +27,7 @@ _NOT_SERIES = re.compile(
     r"|_(events|outliers|motion|design|relmat|qc|scans|sessions|dseg|mask|boldref)\.",
     re.IGNORECASE,
 )
-_LOOSE_RUN = re.compile(r"(?:^|[_\-. ]|(?<=\d))run[_\- ]?(\d+)", re.IGNORECASE)
+_LOOSE_ENTITY = re.compile(r"(?:^|[_\-. ]|(?<=\d))(run|ses)(?:sion)?[_\- ]?(\d+)", re.IGNORECASE)
 _CONN = re.compile(r"ROI_(Subject\d+)_Condition(\d+)")
 
 
@@ -75,7 +75,10 @@ def find_scans(
         if len(set(names.values())) == 1:
             names = {path: stem(path) for path in labels}
         return [Scan(path, name, None) for path, name in names.items()], dropped
-    _refuse_mixtures(labels, ("task",) if two_sides else (*_VARIANTS, *_OTHER_VARIANTS))
+    # Outside BIDS, a name such as part-1 may well be a participant's.
+    bids = any({"sub", "name"} & own.keys() for own in labels.values())
+    variants = [*_VARIANTS, *(_OTHER_VARIANTS if bids else ())]
+    _refuse_mixtures(labels, ["task"] if two_sides else variants)
     return _name_scans(labels, dropped), dropped
 
 
@@ -114,8 +117,8 @@ def _labels(path: Path) -> dict[str, str]:
     labels = entities(path)
     if conn := _CONN.fullmatch(stem(path)):
         return {"name": conn[1], "condition": conn[2]}
-    if "run" not in labels and (run := _LOOSE_RUN.search(stem(path))):
-        labels["run"] = str(int(run[1]))
+    for key, number in _LOOSE_ENTITY.findall(stem(path)):
+        labels.setdefault(*entity(key, number))
     if "sub" not in labels and (folder := _subject_folder(path)):
         labels["name"] = folder
     return labels
@@ -190,8 +193,10 @@ def _run_name(labels: Mapping[str, str], keys: Sequence[str]) -> str | None:
 
 def _distinct_names(paths: list[Path]) -> dict[Path, str]:
     """Name files without their run, and with their folders if those are what tells them apart."""
-    names = {path: _LOOSE_RUN.sub("", stem(path)).strip("_-. ") for path in paths}
-    scans = {(name, _labels(path).get("run")) for path, name in names.items() if name}
+    names = {path: _LOOSE_ENTITY.sub("", stem(path)).strip("_-. ") for path in paths}
+    scans = {
+        (name, _run_name(_labels(path), ("ses", "run"))) for path, name in names.items() if name
+    }
     if len(scans) == len(paths) and len(set(names.values())) > 1:
         return names
     if len({path.absolute().parent for path in paths}) > 1:

@@ -93,7 +93,9 @@ def _keys(
         candidates.append(([f"{value:.12g}" for value in table[number]], False))
     elif set(regions) == set(positions(len(table) + 1)[1:]):
         candidates.append((list(positions(len(table) + 1)[1:]), False))
-    best = max(candidates, key=lambda keys: len(set(keys[0]) & set(regions)), default=([], False))
+    best: tuple[list[str], bool] = max(
+        candidates, key=lambda keys: len(set(keys[0]) & set(regions)), default=([], False)
+    )
     unlisted = sorted(set(regions) - set(best[0]), key=natural_key)
     if len(unlisted) == len(regions) or (unlisted and not best[1]):
         raise InputError(

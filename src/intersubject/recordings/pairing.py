@@ -128,7 +128,7 @@ def _by_id(runs: list[Recording], dropped: list[Dropped]) -> list[Recording]:
 
 def _is_regular(clock: Floats) -> bool:
     steps = np.diff(clock)
-    return not steps.size or bool((np.abs(steps - np.median(steps)) < 0.5 * np.median(steps)).all())
+    return not steps.size or bool(steps.max() < 1.75 * steps.min())
 
 
 def _by_clock(runs: list[Recording]) -> list[Recording]:
@@ -140,7 +140,8 @@ def _by_clock(runs: list[Recording]) -> list[Recording]:
     start, end = min(clock.min() for clock in clocks), max(clock.max() for clock in clocks)
     placed = []
     for run in runs:
-        if run.clock is None:
+        # A shorter run that counts on without a gap may have been renumbered after losing rows.
+        if run.clock is None or (_is_regular(run.clock) and run.clock[-1] < end - step / 2):
             placed.append(run)
             continue
         with np.errstate(all="ignore"):

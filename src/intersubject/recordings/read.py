@@ -81,9 +81,9 @@ def read_study(
     labels = Path(atlas) if atlas is not None and extension(Path(atlas)) == ".nii" else None
     images = labels is not None or brain_mask is not None
     wanted = {"task": task, "atlas": None if labels else atlas, "desc": None if images else denoise}
-    wanted = {key: value for key, value in wanted.items() if value is not None}
+    chosen = {key: str(value) for key, value in wanted.items() if value is not None}
     scans, dropped = find_scans(
-        given, {**wanted, **(select or {})}, images=images, two_sides=not match_regions
+        given, {**chosen, **(select or {})}, images=images, two_sides=not match_regions
     )
     if images and not any(extension(scan.path) == ".nii" for scan in scans):
         raise InputError("a label image or brain mask applies to images, and there are none")
@@ -184,8 +184,8 @@ def _by_subject(
             run = "_".join(name for name in (scan.run, recording.run) if name) or None
             if (other := subjects[subject].get(run)) is not None:
                 raise InputError(
-                    f"{other.source} and {recording.source} are both {subject}'s {run or 'recording'}; "
-                    "give one of them, or name them as runs (run-1, run-2)"
+                    f"{other.source} and {recording.source} are both {subject}'s "
+                    f"{run or 'recording'}; give one of them, or name them as runs (run-1, run-2)"
                 )
             subjects[subject][run] = replace(recording, run=run)
     return {

@@ -27,19 +27,23 @@ def positions(width: int) -> Names:
 
 
 def one_spelling(runs: Sequence[Recording]) -> dict[Names, Names]:
-    """For each header that needs it, the same with names in the letter case that most runs use."""
+    """For each header that needs it, the same with the letter case and spacing that most use."""
     headers = Counter(run.regions for run in runs if run.regions is not None)
     if len(headers) < 2:
         return {}
     uses: Counter[str] = Counter()
     for header, count in headers.items():
-        if len(set(map(str.casefold, header))) < len(header):
+        if len(set(map(_folded, header))) < len(header):
             return {}
         uses.update(header * count)
-    usual = {name.casefold(): name for name in sorted(uses, key=lambda name: (uses[name], name))}
+    usual = {_folded(name): name for name in sorted(uses, key=lambda name: (uses[name], name))}
     if len(usual) == len(uses):
         return {}
-    return {header: tuple(usual[name.casefold()] for name in header) for header in headers}
+    return {header: tuple(usual[_folded(name)] for name in header) for header in headers}
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace(" ", "_")
 
 
 def all_regions(runs: Sequence[Recording]) -> Names:
@@ -97,8 +101,9 @@ def _require_common_regions(runs: Sequence[Recording]) -> None:
     for run in runs[1:]:
         common.intersection_update(run.regions or ())
         if not common:
+            others = runs[0].source + (" and the others" if len(runs) > 2 else "")
             raise InputError(
-                f"{run.source} has no regions in common with {runs[0].source} and the others "
+                f"{run.source} has no regions in common with {others} "
                 f"({some(run.regions or (), 3)} against {some(runs[0].regions or (), 3)}); use one "
                 "atlas, or pass --different-regions (match_regions=False) for two sides that differ"
             )

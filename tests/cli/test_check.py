@@ -1,0 +1,54 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import typer
+from typer.testing import CliRunner
+
+from intersubject.cli.check import check
+from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.errors import InputError
+
+
+def invoke(command, *arguments):
+    app = typer.Typer()
+    app.command()(command)
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def test_check_describes_the_study(tmp_path):
+    rng = np.random.default_rng(0)
+    for subject in 1, 2, 3:
+        for run in 1, 2, 3:
+            frame = pd.DataFrame(rng.normal(size=(20, 3)), columns=["[red]a", "b", "c"])
+            frame["[red]a"] *= subject != 2
+            frame.to_csv(tmp_path / f"sub-{subject}_run-{run}.csv")
+    options = ["--trim", 2, "--tr", 1.5, "--select", "run=1", "--select", "run=3", "--exclude", 3]
+    result = invoke(check, tmp_path, *options)
+    assert result.exit_code == 0
+    text = " ".join(result.output.split())
+    for fact in "Subjects 2", "run-1 (18), run-3 (18)", "TR 1.5 s", "sub-2 36 2", "sub-3: excluded":
+        assert fact in text
+    assert "region [red]a: constant in sub-2" in text
+
+    alone = invoke(check, tmp_path / "sub-1_run-1.csv")
+    assert "Rows      20" in alone.output
+    assert isinstance(alone.exception, InputError)
+
+
+def test_a_command_gets_the_shared_options_beside_its_own():
+    seen = []
+
+    @with_inputs
+    def command(inputs: Inputs, out: Path = Path()) -> None:
+        seen.append((inputs, out))
+
+    invoke(command, "a", "b", "--no-header", "--out", "c")
+    assert seen == [(Inputs([Path("a"), Path("b")], header=False), Path("c"))]
+
+
+def test_declaring_the_options_imports_nothing_heavy():
+    code = "import sys, intersubject.cli.check; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
