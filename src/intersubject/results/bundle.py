@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from intersubject.files.recording import some
+from intersubject.results import display
 from intersubject.results.edges import Edges
 
 
@@ -25,3 +27,20 @@ class Results:
     tests: dict[str, Edges] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     arrays: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        lines = [display.describe(self.edges)]
+        lines += [
+            f"{part}: {some(names)}"
+            for part, names in (
+                ("subjects", self.summary.get("subjects")),
+                ("tests", self.tests),
+                ("tables", self.tables),
+                ("arrays", self.arrays),
+            )
+            if names
+        ]
+        return f"<{type(self).__name__}: " + "\n  ".join(lines) + ">"
+
+    def _repr_html_(self) -> str:
+        return display.notebook_view(repr(self)[1:-1], self.edges)

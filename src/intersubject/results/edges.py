@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from intersubject.arrays import Flags, Floats
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError
 from intersubject.inference.multiplicity import benjamini_hochberg, holm
 from intersubject.inference.statistics import Statistics
+from intersubject.results import display, summaries
+
+
+class _SparseText(dict[tuple[int, ...], str]):
+    """Stands in for a sparse array of text, which SciPy does not have."""
+
+    def __missing__(self, position: tuple[int, ...]) -> str:
+        return ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,9 +88,14 @@ class Edges:
 
     @property
     def kind(self) -> Any:
-        """In a group, each significant edge's class; otherwise None."""
+        """In a group, each significant edge's class and "" for the rest; otherwise None.
+
+        If `cutoff` is set, this is a dictionary from (row, column) to class.
+        """
         kinds = self.statistics.columns.get("kind")
-        return None if kinds is None else self._arrange(kinds)
+        if kinds is None:
+            return None
+        return self._arrange(np.where(self._passes, kinds, "").astype(str, copy=False))
 
     @property
     def n_significant(self) -> int:
@@ -111,30 +124,93 @@ class Edges:
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """Return one row a test, smallest p-value first, with intervals at `level`."""
+        return self._frame(self._order, level)
+
+    def head(self, n: int = 10, level: float = 0.95) -> pd.DataFrame:
+        """Return `n` rows of `to_frame`: the significant tests, then the strongest of the rest."""
+        rest = self._order[~self._passes[self._order]]
+        return self._frame(np.r_[self._found, rest][:n], level)
+
+    def significant_entries(self) -> tuple[tuple[Indices, ...], Floats]:
+        """Return the significant tests' positions (one array an axis) and partial correlations.
+
+        The smallest p-value comes first, and a group's edge appears once.
+        """
+        index = tuple(axis[self._found] for axis in self.statistics.index)
+        return index, self.statistics.columns["partial_correlation"][self._found]
+
+    def degree(self, side: Literal["a", "b"] | None = None) -> pd.Series:
+        """Return the number of significant edges at each region; NaN if it was not tested.
+
+        An edge that joins a region to itself counts once.
+
+        Args:
+            side: Count only the ends in the first ("a") or second ("b") subject of a pair.
+        """
+        return summaries.degree(self, side)
+
+    def between_networks(
+        self, networks: summaries.Networks, *, n_permutations: int = 5000, seed: int = 0
+    ) -> pd.DataFrame:
+        """Count significant edges between networks, and test for more than chance would give.
+
+        The test keeps the graph as it is and shuffles the regions' network labels, so it allows
+        for hubs, and for edges that join a region to itself.
+
+        Args:
+            networks: Each region's network: a mapping or Series by region name, or a sequence in
+                the order of the regions. Regions without one are left out.
+            n_permutations: The number of shuffles.
+            seed: Seeds the shuffles.
+
+        Returns:
+            One row a pair of networks: `network_a`, `network_b`, `n_significant`, `n_possible`,
+            `expected` (the mean count over shuffles), `p`, `q`, `p_fwer` and `significant`.
+        """
+        return summaries.between_networks(self, networks, n_permutations, seed)
+
+    def __repr__(self) -> str:
+        return f"<Edges: {display.describe(self)}>"
+
+    def _repr_html_(self) -> str:
+        return display.notebook_view(repr(self)[1:-1], self)
+
+    def _frame(self, entries: Indices, level: float) -> pd.DataFrame:
         columns, index = self.statistics.columns, self.statistics.index
         sides = {"region": self.regions_a}
         if self.regions_b is not None:
             sides = {"region_a": self.regions_a, "region_b": self.regions_b}
         low, high = self._interval(level)
-        frame = pd.DataFrame(
-            {
-                **{
-                    side: np.array(names, dtype=object)[positions]
-                    for (side, names), positions in zip(sides.items(), index, strict=True)
-                },
-                "partial_correlation": columns["partial_correlation"],
-                "estimate": columns["estimate"],
-                "ci_low": low,
-                "ci_high": high,
-                "z": columns["zscore"],
-                "p": columns["pvalue"],
-                "q": self._qvalues,
-                "significant": self._passes,
-                **{name: columns[name] for name in ("kind", "lag") if name in columns},
-                **({} if self.fwer is None else {"p_fwer": self._familywise_pvalues}),
-            }
-        )
-        return frame.sort_values("p", kind="stable", ignore_index=True)
+        numbers = {
+            "partial_correlation": columns["partial_correlation"],
+            "estimate": columns["estimate"],
+            "ci_low": low,
+            "ci_high": high,
+            "z": columns["zscore"],
+            "p": columns["pvalue"],
+            "q": self._qvalues,
+            "significant": self._passes,
+            **{name: columns[name] for name in ("kind", "lag") if name in columns},
+            **({} if self.fwer is None else {"p_fwer": self._familywise_pvalues}),
+        }
+        table = {
+            side: pd.Index(names).take(positions[entries])
+            for (side, names), positions in zip(sides.items(), index, strict=True)
+        } | {name: values[entries] for name, values in numbers.items()}
+        if "kind" in table:
+            kinds = pd.Series(table["kind"][table["significant"]], dtype=str)
+            table["kind"] = kinds.set_axis(np.flatnonzero(table["significant"]))
+        return pd.DataFrame(table, index=pd.RangeIndex(len(entries)))
+
+    @cached_property
+    def _order(self) -> Indices:
+        """All entries by p-value, and by |z| where p-values tie or underflow."""
+        columns = self.statistics.columns
+        return np.lexsort((-np.abs(columns["zscore"]), columns["pvalue"]))
+
+    @cached_property
+    def _found(self) -> Indices:
+        return self._order[self._passes[self._order]]
 
     @cached_property
     def _qvalues(self) -> Floats:
@@ -168,10 +244,14 @@ class Edges:
             mirror = rows != columns
             index = (np.r_[rows, columns[mirror]], np.r_[columns, rows[mirror]])
             values = np.r_[values, values[mirror]]
+        if self.cutoff is not None and values.dtype.kind == "U":
+            shown = values != ""
+            positions = zip(*(axis[shown].tolist() for axis in index), strict=True)
+            return _SparseText(zip(positions, values[shown].tolist(), strict=True))
         if self.cutoff is not None:
             return sparse.csr_array((values, index), shape=shape)
-        arranged = np.full(shape, np.nan if values.dtype.kind == "f" else values.dtype.type())
-        arranged = arranged.astype(values.dtype, copy=False)
+        blank = np.nan if values.dtype.kind == "f" else values.dtype.type()
+        arranged = np.full(shape, blank, values.dtype)
         arranged[index] = values
         return arranged
 
