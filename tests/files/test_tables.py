@@ -61,6 +61,7 @@ SAME = {
     "R row names": lines(HEADER, *(f'"{i + 1}",{row}' for i, row in enumerate(ROWS))),
     "time": CLEAN.set_axis(np.arange(30) * 0.72).to_csv(index_label="Time (s)"),
     "time last, oddly named": CLEAN.assign(Zeit=np.arange(30) * 1.5).to_csv(index=False),
+    "time with a hole": CLEAN.set_axis([np.nan, *range(1, 30)]).to_csv(index_label="time"),
     "dates": CLEAN.set_axis(pd.date_range("2024", periods=30, freq="s")).to_csv(index_label="time"),
     "condition": CLEAN.assign(condition="movie").to_csv(index=False),
     "labelled as transposed": CLEAN.T.to_csv(index_label="region"),
@@ -209,3 +210,8 @@ def test_missing_values_at_the_edges_are_not_padding(read):
     edged.iloc[[0, -1]] = edged.iloc[:, -1] = np.nan
     assert_allclose(read(edged.to_csv(na_rep="NaN", index_label="id")), edged)
     assert_allclose(read(edged.to_csv(na_rep="NaN", index=False, header=False)), edged)
+
+
+def test_utf8_is_recognised_though_the_file_starts_in_ascii(read):
+    content = CLEAN.set_axis(range(1, 6), axis=1).to_csv(index=False, sep="\t")
+    assert_allclose(read(content[:200] + content[200:].replace("-", "−")), CLEAN)

@@ -82,7 +82,7 @@ def are_labels(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
     whole = body[np.isfinite(body)] % 1 == 0
     if all(cell.isdecimal() for cell in first[1:] if cell):
         # The first column may be an index, and "900.0" is not written as a label would be.
-        cells = [cell for row in rest for cell in (row[1:] if any(row[1:]) else row) if cell]
+        cells = [cell for row in rest for cell in row[1:] if cell] or [row[0] for row in rest]
         whole = np.array([cell.isdecimal() for cell in cells])
     if whole.size and whole.mean() ** len(labels) < 1e-3:
         return True

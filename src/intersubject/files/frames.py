@@ -61,6 +61,8 @@ def from_frame(
 
     clocks = [column for column in roles if roles[column] == "time or index"]
     clock = values[:, clocks[-1]] if clocks and clocks[-1] not in words else None
+    if clock is not None and not np.isfinite(clock[~blank]).all():
+        clock = None
     ids = labels("ID")
     if not in_file:
         clock, ids = _from_index(frame.index, clock, ids)
@@ -173,6 +175,8 @@ def _roles(
 
 def _role(name: str, cells: np.ndarray, first: bool) -> str | None:
     text = cells.dtype.kind == "U"
+    if not text and CLOCK.fullmatch(name):
+        cells = cells[np.isfinite(cells)]
     whole = not text and np.isfinite(cells).all() and not (cells % 1).any()
     kinds = len(np.unique(cells)) if text or whole else 0
     if kinds:

@@ -17,13 +17,21 @@ from charset_normalizer import from_bytes
 
 from intersubject.errors import InputError
 from intersubject.files.bids import extension
-from intersubject.files.cells import are_labels, has_decimal_commas, is_number, is_text, to_value
+from intersubject.files.cells import (
+    are_labels,
+    has_decimal_commas,
+    is_evenly_spaced,
+    is_number,
+    is_text,
+    to_value,
+)
 
 _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
+# In order of preference: a table has too little language in it to rank them by.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 # Spreadsheets' error values begin with "#" too.
@@ -113,7 +121,8 @@ def read_labels(path: Path) -> pd.DataFrame:
 
 def _lines(path: Path) -> dict[int, str]:
     raw = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
-    text = from_bytes(raw, steps=1, chunk_size=64, threshold=1, cp_isolation=_ENCODINGS).best()
+    fits = from_bytes(raw, steps=1, chunk_size=64, threshold=np.inf, cp_isolation=_ENCODINGS)
+    text = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: the file is not text; save it as CSV or TSV in UTF-8")
     lines = str(text).rstrip("\x1a").splitlines()
@@ -209,9 +218,10 @@ def _names(line: str, separator: str, frame: pd.DataFrame, path: Path) -> list[s
         names.pop()
     if len(names) == width - 1:
         first = frame.iloc[:, 0]
-        if frame.iloc[:, -1].isna().all():
+        counted = first.dtype.kind != "f" or is_evenly_spaced(first.to_numpy())
+        if frame.iloc[:, -1].isna().all() and not counted:
             names.append("")
-        elif first.dtype.kind != "f" or (first.is_unique and not (first % 1).any()):
+        elif counted or (first.is_unique and not (first % 1).any()):
             names.insert(0, "")  # R leaves its column of row names out of the header.
     if len(names) != width:
         raise InputError(

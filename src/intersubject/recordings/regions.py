@@ -1,6 +1,7 @@
 """Line up subjects' columns by name."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -43,7 +44,7 @@ def one_spelling(runs: Sequence[Recording]) -> dict[Names, Names]:
 
 
 def _folded(name: str) -> str:
-    return name.casefold().replace(" ", "_")
+    return unicodedata.normalize("NFKC", name).casefold().replace(" ", "_")
 
 
 def all_regions(runs: Sequence[Recording]) -> Names:
