@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError
@@ -231,11 +231,7 @@ class Edges:
 
     def _interval(self, level: float) -> tuple[Floats, Floats]:
         check_rate("level", level)
-        dof, tail = self.statistics.dof, (1 + level) / 2
-        quantile = special.ndtri(tail) if dof is None else special.stdtrit(dof, tail)
-        columns = self.statistics.columns
-        margin = quantile * columns["stderr"]
-        return columns["estimate"] - margin, columns["estimate"] + margin
+        return self.statistics.interval(level)
 
     def _arrange(self, values: np.ndarray) -> Any:
         index, shape = self.statistics.index, self.statistics.shape

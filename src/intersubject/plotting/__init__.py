@@ -1,0 +1,24 @@
+"""Figures of results. Each function draws on the Matplotlib axes `ax`, or new ones, and returns them."""
+
+from intersubject.plotting.brain import plot_brain, plot_brain_map
+from intersubject.plotting.graphs import plot_degree, plot_regions, plot_two_sided
+from intersubject.plotting.matrices import plot_edges, plot_isfc, plot_networks
+from intersubject.plotting.penalty import plot_cv, plot_path
+from intersubject.plotting.quality import plot_lags, plot_qq, plot_spectrum, plot_subjects
+
+__all__ = [
+    "plot_brain",
+    "plot_brain_map",
+    "plot_cv",
+    "plot_degree",
+    "plot_edges",
+    "plot_isfc",
+    "plot_lags",
+    "plot_networks",
+    "plot_path",
+    "plot_qq",
+    "plot_regions",
+    "plot_spectrum",
+    "plot_subjects",
+    "plot_two_sided",
+]

@@ -1,0 +1,159 @@
+"""Region × region and network × network matrices."""
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import ListedColormap
+
+from intersubject.errors import InputError
+from intersubject.plotting import style
+from intersubject.plotting.view import Side, Source, View, effect_name, table_of
+from intersubject.results.bundle import Results
+
+_MOST_PIXELS = 500
+_MOST_MARKERS = 1500
+_MOST_NAMED = 30
+
+
+def plot_isfc(
+    results: Source, regions: pd.DataFrame | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the plain correlations between subjects' regions, ordered by network.
+
+    Args:
+        results: An `Analysis`, or the `Edges` of an ISFC test.
+        regions: By region name, any of `network`, `x`, `y` and `z`. By default, the analysis's.
+        ax: Where to draw.
+    """
+    view = View.of(results, regions)
+    rows, columns = view.sides()
+    if isinstance(results, Results) and "isfc" in results.arrays:
+        matrix = results.arrays["isfc"]
+    elif effect_name(view.edges) == "correlation" and view.edges.cutoff is None:
+        matrix = view.edges.partial_correlation
+    else:
+        raise InputError("These results hold no plain correlations; use plot_edges.")
+    ax = style.prepare(ax, (6, 5), frame=True)
+    scale = style.signed_scale(matrix, 99.9)
+    ax.imshow(
+        matrix[np.ix_(rows.order, columns.order)],
+        cmap=scale.cmap.with_extremes(bad=style.FAINT),
+        norm=scale.norm,
+        interpolation="none" if max(matrix.shape) <= _MOST_PIXELS else "antialiased",
+    )
+    _frame(ax, view, rows, columns)
+    style.add_colourbar(ax, scale, "correlation")
+    return ax
+
+
+def plot_edges(
+    results: Source, regions: pd.DataFrame | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the significant edges as a matrix, ordered by network. The diagonal is kept.
+
+    Args:
+        results: An `Analysis` or `Edges`.
+        regions: As for `plot_isfc`.
+        ax: Where to draw.
+    """
+    view = View.of(results, regions)
+    rows, columns = view.sides()
+    first, second, values = (part[::-1] for part in view.found(mirrored=True))
+    y, x = rows.rank[first], columns.rank[second]
+    shape = np.array(view.edges.statistics.shape)
+    ax = style.prepare(ax, (6, 5), frame=True)
+    scale = style.signed_scale(values)
+    # The palest colours are left out: a weak edge must not pass for none.
+    scale.set_cmap(
+        ListedColormap(colormaps[style.DIVERGING](np.r_[0:0.3:64j, 0.7:1:64j]), name="edges")
+    )
+    if len(values) <= _MOST_MARKERS:
+        # Past about 80 regions a marker is larger than its cell, so that one edge stays visible.
+        cell = 72 * min(ax.bbox.size) / ax.figure.dpi / shape.max()
+        size = max(cell * 0.9, 3.2) ** 2
+        ax.scatter(x, y, size, scale.to_rgba(values), marker="s", linewidths=0, zorder=3)
+    else:
+        pixels = np.minimum(shape, _MOST_PIXELS // (1 if shape.max() <= _MOST_PIXELS else 3))
+        image = np.full(pixels, np.nan)
+        image[y * pixels[0] // shape[0], x * pixels[1] // shape[1]] = values
+        extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
+        ax.imshow(image, scale.cmap, scale.norm, interpolation="none", extent=extent)
+    _frame(ax, view, rows, columns)
+    if len(values):
+        style.add_colourbar(ax, scale, effect_name(view.edges))
+    else:
+        style.say_empty(ax)
+    return ax
+
+
+def plot_networks(networks: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the count of edges between each two networks, starred where it exceeds chance.
+
+    Args:
+        networks: An `Analysis` whose regions have networks, or what `between_networks` returned.
+        ax: Where to draw.
+    """
+    table = table_of(networks, "networks")
+    (y, rows), (x, columns) = (pd.factorize(table[f"network_{side}"]) for side in "ab")
+    density = (table["n_significant"] / table["n_possible"]).to_numpy()
+    image = np.full((len(rows), len(columns)), np.nan)
+    image[y, x] = 100 * density
+    ax = style.prepare(ax, (5.5, 4.5), frame=True)
+    top = 100 * density.max() or 1
+    scale = ax.imshow(image, "Blues", vmin=0, vmax=top, interpolation="none", aspect="auto")
+    size = min(style.SMALL + 1, 110 / max(image.shape))
+    for row, column, count, passes in zip(
+        y, x, table["n_significant"], table["significant"], strict=True
+    ):
+        if count and size >= 5:
+            ax.text(
+                column,
+                row,
+                f"{count}{'*' * bool(passes)}",
+                color="white" if image[row, column] > 0.55 * top else style.INK,
+                fontsize=size,
+                fontweight="bold" if passes else "normal",
+                ha="center",
+                va="center",
+            )
+    _name_ticks(ax.yaxis, np.arange(len(rows)), list(rows))
+    _name_ticks(ax.xaxis, np.arange(len(columns)), list(columns))
+    ax.spines[:].set_visible(False)
+    style.add_colourbar(ax, scale, "% of possible edges")
+    return ax
+
+
+def label_regions(axis: Axis, side: Side) -> None:
+    """Mark the networks along an axis, or failing those, as many regions as fit."""
+    if not side.networks:
+        step = 1 if len(side.order) <= _MOST_NAMED else -(-len(side.order) // 12)
+        places = np.arange(0, len(side.order), step)
+        return _name_ticks(axis, places, side.labels[side.order[places]].tolist())
+    sizes = np.array(list(side.networks.values()))
+    ends = np.cumsum(sizes) - 0.5
+    draw = axis.axes.vlines if axis is axis.axes.xaxis else axis.axes.hlines
+    across = (
+        axis.axes.get_xaxis_transform if axis is axis.axes.xaxis else axis.axes.get_yaxis_transform
+    )
+    draw(ends[:-1], 0, 1, transform=across(), colors=style.MUTED, linewidths=0.4)
+    roomy = sizes >= sizes.sum() / 60
+    _name_ticks(axis, (ends - sizes / 2)[roomy], np.array(list(side.networks))[roomy].tolist())
+
+
+def _name_ticks(axis: Axis, places: np.ndarray, names: list[str]) -> None:
+    upright = axis is axis.axes.xaxis and max(map(len, map(str, names))) * len(names) > 40
+    axis.set_ticks(places, style.shortened(names, 13), rotation=90 * upright, **style.VERBATIM)
+
+
+def _frame(ax: Axes, view: View, rows: Side, columns: Side) -> None:
+    label_regions(ax.yaxis, rows)
+    label_regions(ax.xaxis, columns)
+    height, width = view.edges.statistics.shape
+    ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
+    ax.set_aspect("equal" if 0.5 <= height / width <= 2 else "auto")
+    if not view.edges.symmetric:
+        ax.set_ylabel(view.side_titles[0], color=style.MUTED)
+        ax.set_xlabel(view.side_titles[1], color=style.MUTED)
+        ax.xaxis.set_label_position("top")

@@ -1,0 +1,125 @@
+"""Figures that show whether a result can be trusted."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy import special
+
+from intersubject.plotting import style
+from intersubject.plotting.view import Source, View, table_of
+from intersubject.results.bundle import Results
+
+_MOST_NAMED = 40
+_QQ_POINTS_A_TAIL = 150
+
+
+def plot_subjects(subjects: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw each subject's mean ISC with the others, lowest first. Flagged subjects are crosses.
+
+    Args:
+        subjects: An `Analysis`, or its `subjects` table.
+        ax: Where to draw.
+    """
+    table = table_of(subjects, "subjects").sort_values("isc", kind="stable")
+    flagged = table.reindex(columns=["flag"])["flag"].astype(object).fillna("").to_numpy(bool)
+    places, values = np.arange(len(table)), table["isc"].to_numpy(float)
+    ax = style.prepare(ax)
+    ax.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
+    ax.vlines(places, 0, values, colors=style.FAINT, zorder=1)
+    ax.plot(places[~flagged], values[~flagged], "o", ms=5, color=style.ACCENT)
+    ax.plot(places[flagged], values[flagged], "X", ms=7, color=style.POSITIVE)
+    named = places[:: -(-len(table) // _MOST_NAMED)]
+    labels = style.shortened(table["subject"].iloc[named], 12)
+    ax.set_xticks(named, labels, rotation=90 * (len(table) > 4), **style.VERBATIM)
+    ax.set(ylabel="mean ISC", xlim=(-0.7, len(table) - 0.3))
+    return ax
+
+
+def plot_spectrum(
+    spectrum: Results | pd.DataFrame, tr: float | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the spectrum that was flattened, the frequencies dropped, and any weights on the rest.
+
+    Args:
+        spectrum: An `Analysis`, or its `spectrum` table.
+        tr: Seconds between rows, for an axis in Hz. By default, the analysis's.
+        ax: Where to draw.
+    """
+    table = table_of(spectrum, "spectrum").sort_values("frequency")
+    table = table.iloc[:: -(-len(table) // 1000)]
+    if tr is None and isinstance(spectrum, Results):
+        tr = spectrum.summary.get("tr")
+    frequency, kept = table["frequency"].to_numpy() / (tr or 1), table["kept"].to_numpy(bool)
+    power = table["power"].to_numpy(float)
+    ax = style.prepare(ax)
+    decibels = 10 * np.log10((power / np.nanmax(power)).clip(1e-6))
+    ax.plot(frequency, decibels, color=style.ACCENT, label="power")
+    across = {"transform": ax.get_xaxis_transform(), "linewidth": 0, "zorder": 0}
+    if not kept.all():
+        ax.fill_between(frequency, 0, 1, where=~kept, color=style.FAINT, label="dropped", **across)
+    if "weight" in table and table["weight"][kept].nunique() > 1:
+        weight = table["weight"].where(kept, 0) / table["weight"][kept].max()
+        label = "weight (0 to 1)"
+        ax.fill_between(frequency, weight, color=style.POSITIVE, alpha=0.2, label=label, **across)
+    ax.set_xlabel("frequency (Hz)" if tr else "frequency (cycles a row)")
+    ax.set(ylabel="power (dB)", xlim=(0, 0.5 / (tr or 1)))
+    ax.legend(loc="upper right", frameon=False, fontsize=style.SMALL)
+    return ax
+
+
+def plot_qq(results: Source, *, ax: Axes | None = None) -> Axes:
+    """Draw the z-scores against those that chance alone would give.
+
+    Where only the smallest p-values were kept, this is the upper tail of |z|.
+
+    Args:
+        results: An `Analysis` or `Edges`.
+        ax: Where to draw.
+    """
+    statistics = View.of(results, None).edges.statistics
+    z = statistics.columns["zscore"]
+    z = z[np.isfinite(z)]
+    ax = style.prepare(ax, (4.5, 4))
+    if not len(z):
+        style.say_empty(ax, "No z-scores")
+        return ax
+    # Every point in the tails, and ever fewer toward the middle.
+    ranks = np.unique(np.geomspace(1, len(z), _QQ_POINTS_A_TAIL).round().astype(int) - 1)
+    if statistics.cutoff is None:
+        ranks = np.union1d(ranks, len(z) - 1 - ranks)
+        expected, name = special.ndtri((ranks + 0.5) / len(z)), "z"
+        observed = np.sort(z)[ranks]
+    else:
+        expected, name = -special.ndtri((ranks + 0.5) / 2 / statistics.n_tests), "|z|"
+        observed = np.sort(np.abs(z))[::-1][ranks]
+    ends = [expected.min(), expected.max()]
+    ax.plot(ends, ends, color=style.INK, linewidth=0.8, zorder=3)
+    ax.plot(expected, observed, "o", ms=3.5, mew=0, color=style.ACCENT)
+    ax.set(xlabel=f"{name} expected by chance", ylabel=f"{name} observed")
+    return ax
+
+
+def plot_lags(lags: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the largest z at each lag of a scan, with the count of significant edges above it.
+
+    Args:
+        lags: The results of a lag scan, or their `lags` table.
+        ax: Where to draw.
+    """
+    table = table_of(lags, "lags").sort_values("lag")
+    ax = style.prepare(ax)
+    ax.plot(table["lag"], table["max_z"], "o-", ms=4, color=style.ACCENT)
+    for row in table[table["n_significant"] > 0].nlargest(30, "n_significant").itertuples():
+        ax.annotate(
+            f"{row.n_significant:.0f}",
+            (row.lag, row.max_z),
+            (0, 6),
+            textcoords="offset points",
+            ha="center",
+            fontsize=style.SMALL,
+        )
+    ax.margins(y=0.15)
+    ax.set(xlabel="lag (rows)", ylabel="largest |z|")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax

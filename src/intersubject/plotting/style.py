@@ -1,0 +1,88 @@
+"""The look that all figures share. Colours are Okabe and Ito's, and a red–blue scale."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from intersubject.arrays import Floats
+
+POSITIVE, NEGATIVE, ACCENT = "#D55E00", "#0072B2", "#0072B2"
+INK, MUTED, FAINT = "#1f2933", "#6b7580", "#d5dae0"
+DIVERGING = "RdBu_r"
+SMALL = 8.5
+# Matplotlib would otherwise read what lies between two dollar signs in a name as a formula.
+VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": SMALL}
+
+
+def prepare(ax: Axes | None, size: tuple[float, float] = (5.5, 4), frame: bool = False) -> Axes:
+    """Return `ax`, or the axes of a new pyplot figure, in the shared style."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+    ax.spines[:].set_color(FAINT if frame else MUTED)
+    ax.spines[["top", "right"]].set_visible(frame)
+    ax.tick_params(color=MUTED, labelsize=SMALL, length=0 if frame else 3)
+    return ax
+
+
+def shortened(names: Iterable[object], limit: int = 24) -> list[str]:
+    """Return labels that fit. Atlas names differ most at their ends, so the middle is cut."""
+    labels = ["".join(c if c.isprintable() else " " for c in str(name)) for name in names]
+    head = limit // 3
+    return [
+        label if len(label) <= limit else f"{label[:head]}…{label[head + 1 - limit :]}"
+        for label in labels
+    ]
+
+
+def signed_scale(values: Floats, percentile: float = 100) -> ScalarMappable:
+    """Return a colour scale that is white at zero and reaches a `percentile` of the magnitudes."""
+    magnitudes = np.abs(values[np.isfinite(values)])
+    limit = float(np.percentile(magnitudes, percentile)) if magnitudes.any() else 1.0
+    return ScalarMappable(Normalize(-limit, limit), DIVERGING)
+
+
+def add_colourbar(ax: Axes, scale: ScalarMappable, label: str, width: float = 0.03) -> None:
+    """Draw a colour bar to the right of `ax`, without resizing it."""
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=scale.get_clim()[1] >= 1)
+    bar = ax.figure.colorbar(scale, ax.inset_axes((1 + width, 0.2, width, 0.6)), ticks=ticks)
+    bar.set_label(label, fontsize=SMALL)
+    bar.ax.tick_params(labelsize=SMALL, length=2, color=MUTED)
+    bar.ax.spines[:].set_visible(False)
+
+
+def edge_colours(values: Floats) -> list[str]:
+    """Return each edge's colour, by its sign."""
+    return [POSITIVE if value > 0 else NEGATIVE for value in values]
+
+
+def relative(values: Floats) -> Floats:
+    """Return magnitudes as shares of the largest."""
+    return np.abs(values) / (np.abs(values).max(initial=0) or 1)
+
+
+def add_sign_legend(ax: Axes, *others: Line2D) -> None:
+    """Explain `edge_colours` under `ax`."""
+    signs = (("positive", POSITIVE), ("negative", NEGATIVE))
+    handles = [*(Line2D([], [], color=colour, lw=2, label=sign) for sign, colour in signs), *others]
+    ax.legend(
+        handles=handles,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        ncols=len(handles),
+        frameon=False,
+        fontsize=SMALL,
+    )
+
+
+def say_empty(ax: Axes, text: str = "No significant edges") -> None:
+    """Say why there is nothing on `ax`."""
+    box = {"facecolor": "white", "edgecolor": "none"}
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color=MUTED, bbox=box)

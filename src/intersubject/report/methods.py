@@ -1,0 +1,160 @@
+"""A methods paragraph that says what this analysis did, and nothing that it did not."""
+
+from collections.abc import Iterator
+
+from intersubject.plotting.view import effect_name
+from intersubject.report.findings import is_contrast, n_subjects, row_counts
+from intersubject.results.bundle import Results
+from intersubject.results.display import counted, error_rate
+from intersubject.results.edges import Edges
+
+_MA, _HASSON, _SIMONY = "Ma, Lu and Liu, 2021", "Hasson et al., 2004", "Simony et al., 2016"
+_FDR, _HOLM = "Benjamini and Hochberg, 1995", "Holm, 1979"
+_REFERENCES = {
+    _FDR: (
+        "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and "
+        "powerful approach to multiple testing. Journal of the Royal Statistical Society B "
+        "57(1), 289–300."
+    ),
+    _HASSON: (
+        "Hasson U, Nir Y, Levy I, Fuhrmann G, Malach R (2004). Intersubject synchronization of "
+        "cortical activity during natural vision. Science 303, 1634–1640."
+    ),
+    _HOLM: (
+        "Holm S (1979). A simple sequentially rejective multiple test procedure. Scandinavian "
+        "Journal of Statistics 6(2), 65–70."
+    ),
+    _MA: (
+        "Ma C, Lu J, Liu H (2021). Inter-subject analysis. Journal of the American Statistical "
+        "Association 116(534). Preprint: arXiv:1709.07036."
+    ),
+    _SIMONY: (
+        "Simony E, Honey CJ, Chen J, Lositsky O, Yeshurun Y, Wiesel A, Hasson U (2016). Dynamic "
+        "reconfiguration of the default mode network during narrative comprehension. Nature "
+        "Communications 7, 12141."
+    ),
+}
+_NULLS = {
+    "time-shift": "circular shifts of each subject's time series",
+    "phase": "phase randomisation of each subject's time series",
+    "bootstrap": "a bootstrap over subjects",
+    "sign-flip": "random sign flips of subjects",
+    "permutation": "permutations of subjects between the groups",
+}
+
+
+def describe_methods(results: Results) -> tuple[str, list[str]]:
+    """Return the paragraph, and the works that it cites."""
+    parts = (_data(results), _rows(results), _test(results), _errors(results))
+    text = " ".join(sentence for part in parts for sentence in part)
+    return text, [entry for citation, entry in _REFERENCES.items() if citation in text]
+
+
+def _data(results: Results) -> Iterator[str]:
+    summary, subjects = results.summary, n_subjects(results)
+    sizes = []
+    if recorded := row_counts(results).get("recorded"):
+        runs = len(summary.get("runs") or ())
+        sizes.append(counted(recorded, "row") + f" in {runs} runs" * (runs > 1))
+    if summary.get("tr"):
+        sizes.append(f"TR {summary['tr']:g} s")
+    yield (
+        f"Data{f' from {subjects} subjects' if subjects else ''}"
+        f"{' (' + '; '.join(sizes) + ')' if sizes else ''} were analysed with "
+        + f"intersubject {summary.get('version') or ''}".strip()
+        + "."
+    )
+
+
+def _rows(results: Results) -> Iterator[str]:
+    rows = row_counts(results)
+    if (results.summary.get("settings") or {}).get("independent"):
+        yield "Rows were treated as independent samples."
+        return
+    if rows.get("startup"):
+        yield f"Scanner start-up was cut from the beginning of runs ({counted(rows['startup'], 'volume')} in all)."
+    if rows.get("spikes"):
+        yield f"Spikes were censored ({counted(rows['spikes'], 'time point')} over all subjects)."
+    if not rows.get("kept") or effect_name(results.edges) == "correlation":
+        return
+    if rows.get("spikes") or rows.get("censored"):
+        yield "Censored time points were filled in from the same subject's own data."
+    spectrum = results.tables.get("spectrum")
+    emptied = spectrum is not None and not spectrum["kept"].all()
+    yield (
+        "To remove autocorrelation, each run was whitened in the cosine domain with one spectrum "
+        f"for all regions{', and frequencies that filtering had emptied were dropped' * emptied}, "
+        f"which left {rows['kept']:,.0f} independent rows."
+    )
+    if results.edges.details.get("band_weighted"):
+        yield "Frequencies were weighted by the signal that subjects shared in them."
+
+
+def _test(results: Results) -> Iterator[str]:
+    edges = results.edges
+    settings = {**edges.details, **(results.summary.get("settings") or {})}
+    if edges.method == "untangle-and-chord":
+        yield (
+            "Each entry of the inter-subject precision matrix was tested by untangle and chord "
+            f"({_MA}), which removes the bias of the sparse STRINGS estimate on a split sample."
+        )
+        if options := edges.details.get("options"):
+            yield f"Its options were {', '.join(f'{k} = {v}' for k, v in options.items())}."
+    elif effect_name(edges) != "correlation":
+        yield from _conditional(edges, bool(settings.get("independent")))
+    else:
+        yield (
+            f"Inter-subject correlation ({_HASSON}) was computed for each region."
+            if edges.regions_b is None
+            else f"Inter-subject functional correlation ({_SIMONY}) was computed for each edge."
+        )
+        if "pairwise" in settings:
+            yield (
+                "Each pair of subjects was correlated."
+                if settings["pairwise"]
+                else "Each subject was correlated with the mean of the others."
+            )
+        nulls = (null for name, null in _NULLS.items() if name in edges.method)
+        draws = f" ({settings['n_resamples']:,} resamples)" if settings.get("n_resamples") else ""
+        yield f"P-values came from {next(nulls, f'the {edges.method} test')}{draws}."
+    if is_contrast(results):
+        yield "The test was of the difference between the two sides of the contrast."
+    if any(name.startswith("scene:") for name in results.tests):
+        yield "Each scene was also tested by itself."
+
+
+def _conditional(edges: Edges, independent: bool) -> Iterator[str]:
+    conditioning = edges.details.get("conditioning") or {}
+    yield f"Edges were defined as non-zero entries of the inter-subject precision matrix ({_MA})."
+    if conditioning.get("mode") == "full":
+        yield "Each was tested as a partial correlation given all other regions."
+    elif conditioning:
+        active, components = conditioning.get("regions"), conditioning.get("components")
+        yield (
+            "The sparse STRINGS estimator, with stepwise refinement, selected "
+            f"{counted(active, 'active region') if active else 'no active regions'}. Each edge was "
+            f"tested as a partial correlation given {'those and ' * bool(active)}"
+            f"{components or 'no'} leading principal components of subjects' remaining regions."
+        )
+    if edges.method == "group-conditional":
+        yield (
+            "The precision of the mean subject was compared with that of means in which half of "
+            "the subjects' signs were flipped, which cancels what subjects share."
+        )
+    if not independent and conditioning:
+        yield "Variances were corrected for the overlap of the two regions' residual spectra."
+    if (widening := edges.details.get("widening") or 1) > 1.005:
+        yield f"Standard errors were widened by {widening:.2f} for dependence left unexplained."
+
+
+def _errors(results: Results) -> Iterator[str]:
+    edges = results.edges
+    procedure = _FDR
+    if edges.fwer is not None:
+        procedure = "maximum statistic" if "pvalue_fwer" in edges.statistics.columns else _HOLM
+    tests = counted(edges.statistics.n_tests, "test")
+    yield f"Significance was set at {error_rate(edges)} over {tests} ({procedure})."
+    if "lag" in edges.statistics.columns and "lags" in results.tables:
+        yield f"Each p-value accounts for the search over {len(results.tables['lags'])} lags."
+    if "networks" in results.tables:
+        yield "Counts of edges between networks were tested by permuting regions' network labels."
