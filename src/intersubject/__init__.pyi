@@ -23,6 +23,8 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import InputError as InputError
 from .errors import NoValidTestError as NoValidTestError
 from .files.read import read_timeseries as read_timeseries
+from .inference.chord.options import ChordOptions as ChordOptions
+from .parallel import workers as workers
 from .recordings.gather import as_study as as_study
 from .recordings.read import read_study as read_study
 from .recordings.study import Study as Study

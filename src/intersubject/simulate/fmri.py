@@ -50,12 +50,11 @@ def fmri_subjects(
         n_regions: Regions in each subject.
         n_edges: Edges to plant, counting (j, k) and (k, j) once. A quarter join different regions.
             The rest join a region to itself, as both ends of such an edge must be in a group.
-        strength: Roughly each edge's partial correlation, below 0.5. It is lowered where the
-            regions are too correlated to allow it.
+        strength: Roughly each edge's partial correlation, below 0.5.
         autocorrelation: The lag-one coefficient of the filter that all regions share.
         band: Keep only these frequencies, in Hz.
         tr: Seconds between rows. Matters only with `band`.
-        covariance: A subject's own covariance; by default from `factor_covariance`.
+        covariance: The regions' covariance before planting; by default a `factor_covariance`.
         seed: Seed or generator.
     """
     n_between = n_edges // 4
@@ -64,19 +63,22 @@ def fmri_subjects(
     if not (0 < strength < 0.5 and abs(autocorrelation) < 1):
         raise InputError("strength must be between 0 and 0.5, and autocorrelation within ±1")
     rng = np.random.default_rng(seed)
-    noise = factor_covariance(n_regions, seed=rng) if covariance is None else covariance
-    precision = np.linalg.inv(noise)
+    if covariance is None:
+        covariance = factor_covariance(n_regions, seed=rng)
+    precision = np.linalg.inv(covariance)
 
     nodes = rng.permutation(n_regions)[: n_edges - n_between]
-    drop = np.zeros_like(noise)
+    drop = np.zeros_like(precision)
     drop[nodes, nodes] = 1
     left, right = nodes[:n_between], nodes[n_between : 2 * n_between]
     drop[left, right] = drop[right, left] = 0.9
-    drop *= 2 * strength / (1 + strength) * np.sqrt(np.outer(*2 * [np.diag(precision)]))
-    drop /= max(1.0, linalg.eigvalsh(drop, precision)[-1] / 0.9)
+    drop *= 2 * strength * np.sqrt(np.outer(*2 * [np.diag(precision)]))
 
     # The mean subject's precision is the noise's less `drop`, which fixes the shared signal.
-    signal = (np.linalg.inv(precision - drop) - noise) / n_subjects
+    # What the mean's cannot give up, and stay positive, is added to the noise's.
+    given_up = min(1.0, 0.8 / max(linalg.eigvalsh(drop, precision)[-1], 1e-12))
+    noise = np.linalg.inv(precision + (1 - given_up) * drop)
+    signal = (np.linalg.inv(precision - given_up * drop) - noise) / n_subjects
     length = n_rows + 2 * _BURN_IN
     shared = _normal_rows(signal, (length,), rng)
     white = shared + _normal_rows(noise, (n_subjects, length), rng)

@@ -1,0 +1,89 @@
+"""From a study to independent rows, and from tests of those rows back to named regions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from intersubject.arrays import Flags, Floats, Indices
+from intersubject.errors import InputError, NoValidTestError
+from intersubject.files.recording import some
+from intersubject.inference.statistics import Statistics
+from intersubject.recordings.study import Study
+from intersubject.results.edges import Edges
+from intersubject.rows.spectrum import Twins
+from intersubject.rows.table import Rows
+from intersubject.rows.whiten import sample_rows, series_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A study as independent rows.
+
+    Attributes:
+        study: The study.
+        rows: Its rows, for the regions that can be analysed.
+        columns: Where those regions stand among the study's, on each side of an edge.
+    """
+
+    study: Study
+    rows: Rows
+    columns: tuple[Indices, Indices]
+
+    def label(self, statistics: Statistics, method: str, fdr: float, fwer: float | None) -> Edges:
+        """Name the tests' regions, with NaN for those that were left out."""
+        first, second = self.study.regions[0], self.study.regions[-1]
+        details = {"rows": self.rows.counts, "n_subjects": len(self.study.subjects)}
+        statistics = replace(statistics, details=details | statistics.details)
+        placed = statistics.placed(self.columns, (len(first), len(second)))
+        return Edges(placed, first, second, method, fdr, fwer)
+
+    def names(self, side: int, positions: Indices) -> list[str]:
+        """Return the names of analysed regions on one side: 0 or -1."""
+        return [self.study.regions[side][i] for i in self.columns[side][positions]]
+
+
+def prepare(study: Study, *, group: bool, independent: bool, weighted: bool = True) -> Prepared:
+    """Leave out the regions that cannot be analysed, and make the rows independent.
+
+    In a group a region is analysed if every subject has it. In a pair each keeps what it has.
+    """
+    usable = [_usable(subject, study.run_lengths) for subject in study.data]
+    if group:
+        usable = [np.all(usable, axis=0)] * len(usable)
+    for name, flags in zip(study.subjects, usable, strict=True):
+        if not flags.any():
+            who = "every subject" if group else name
+            raise InputError(f"no region is present and varies in every run of {who}")
+    columns = [np.flatnonzero(flags) for flags in usable]
+    data = [s if f.all() else s[:, f] for s, f in zip(study.data, usable, strict=True)]
+    try:
+        if independent:
+            rows = sample_rows(data, study.run_lengths)
+        else:
+            twins = [slice(None)] * len(data) if group else _twins(study, columns)
+            rows = series_rows(data, study.run_lengths, twins, weighted=weighted)
+    except NoValidTestError as error:
+        sources = [file.path for file in study.inputs] or study.subjects
+        raise NoValidTestError(f"{some(sources)}: {error}") from None
+    return Prepared(study, rows, (columns[0], columns[-1]))
+
+
+def _usable(subject: Floats, run_lengths: tuple[int, ...]) -> Flags:
+    """Return the regions that a subject has in every run that is not wholly censored."""
+    usable, seen = np.ones(subject.shape[1], bool), False
+    for run in np.split(subject, np.cumsum(run_lengths)[:-1]):
+        for row in run:
+            if (present := ~np.isnan(row)).any():
+                usable &= present
+                seen = True
+                break
+    return usable & seen
+
+
+def _twins(study: Study, columns: list[Indices]) -> Twins | None:
+    """Return where a pair's analysed regions of the same name stand, if there are any."""
+    names = [np.array(study.regions[i])[columns[i]] for i in range(2)]
+    if np.array_equal(*names):
+        return [slice(None)] * 2
+    shared, *positions = np.intersect1d(*names, return_indices=True)
+    return positions if shared.size else None

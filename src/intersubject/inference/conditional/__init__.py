@@ -1,0 +1,1 @@
+"""The conditional test: each edge given the regions that matter."""

@@ -1,0 +1,93 @@
+"""What a test conditions on: active regions, and each subject's leading principal components."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from intersubject.arrays import Flags, Floats, Indices
+from intersubject.rows.axes import Axes, principal_axes
+
+_ROUNDING = 1e-6
+# Global-signal regression leaves a few diffuse directions this far under all the others.
+_GAP = 10
+_MOST_EMPTIED = 5
+_DIFFUSE = 0.1
+
+
+class Side:
+    """The regions of one subject, or of a group's subjects pooled.
+
+    Attributes:
+        axes: Their principal axes.
+        root: A matrix with few rows whose columns have their covariance, up to a factor.
+    """
+
+    def __init__(self, subjects: Sequence[Floats]) -> None:
+        self.axes = principal_axes(subjects)
+        self.width, n_axes = self.axes.directions.shape
+        if n_axes == self.width:
+            self.root = (self.axes.directions * np.sqrt(self.axes.variances)).T
+        else:
+            self.root = np.concatenate(subjects)
+
+
+@dataclass(frozen=True, eq=False)
+class Conditioning:
+    """A set of variables, each a combination of one subject's own regions.
+
+    Attributes:
+        basis: Node × variable, orthonormal. Nodes are all sides' regions, side after side.
+        active: Which nodes are among the variables themselves.
+    """
+
+    basis: Floats
+    active: Flags
+
+    @classmethod
+    def of(cls, sides: Sequence[Side], nodes: Indices, n_components: Sequence[int]) -> Self:
+        """Condition on `nodes` and on as many leading components of each side as asked."""
+        widths = [side.width for side in sides]
+        active = np.zeros(sum(widths), bool)
+        active[nodes] = True
+        bases = []
+        parts = np.split(active, np.cumsum(widths)[:-1])
+        for side, part, count in zip(sides, parts, n_components, strict=True):
+            part |= part.sum() + count >= side.width
+            bases.append(_without_emptied(_basis(side.axes, part, count), side.root))
+        return cls(linalg.block_diag(*bases), active)
+
+    @property
+    def size(self) -> int:
+        """The number of variables."""
+        return self.basis.shape[1]
+
+
+def _basis(axes: Axes, active: Flags, n_components: int) -> Floats:
+    loadings = np.where(active[:, None], 0, axes.directions[:, :n_components])
+    sizes, mixes = np.linalg.eigh(loadings.T @ loadings)
+    guard = loadings @ (mixes[:, sizes > _ROUNDING] / np.sqrt(sizes[sizes > _ROUNDING]))
+    own = np.zeros((len(active), active.sum()))
+    own[active, np.arange(own.shape[1])] = 1
+    return np.hstack([own, guard])
+
+
+def _without_emptied(basis: Floats, root: Floats) -> Floats:
+    """Leave out combinations of the variables that have no variance.
+
+    Those come from collinear regions, an average reference or global-signal regression. Dividing
+    by their variance would bury every edge under one shared error.
+    """
+    if not basis.size:
+        return basis
+    scores = root @ basis
+    variances, vectors = np.linalg.eigh(scores.T @ scores)
+    empty = np.count_nonzero(variances <= _ROUNDING * variances.mean())
+    for count in range(empty + 1, min(empty + _MOST_EMPTIED, len(variances) - 1) + 1):
+        if ((basis @ vectors[:, count - 1]) ** 2).max() > _DIFFUSE:
+            break
+        if _GAP * variances[count - 1] < variances[count]:
+            empty = count
+    return basis @ vectors[:, empty:]

@@ -1,0 +1,138 @@
+"""The conditional test in a group: the mean subject's precision against that of the noise."""
+
+import numpy as np
+
+from intersubject.arrays import Floats
+from intersubject.covariance.sources import Covariance, MatrixCovariance
+from intersubject.inference.conditional.conditioning import Conditioning, Side
+from intersubject.inference.conditional.flips import Grams
+from intersubject.inference.conditional.overlap import Overlap
+from intersubject.inference.conditional.pairs import Block
+from intersubject.inference.conditional.regression import Entries, Regression
+from intersubject.inference.conditional.tested import Columns, Leftover, Tested, t_to_z
+from intersubject.rows.table import Rows
+
+
+class GroupModel:
+    """Tests of all edges of a group, under any conditioning set."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.sides = [Side(rows.data)]
+        self.grams = Grams(rows.data)
+        width = self.sides[0].width
+        self.n_tests = width * (width + 1) // 2
+        self._all = Block(np.arange(width), np.arange(width))
+
+    def covariance(self) -> Covariance:
+        """Return the correlation of two half-group means, averaged over all ways to split."""
+        within, between = self.grams.mean + self.grams.noise, self.grams.mean - self.grams.noise
+        scale = np.tile(np.diag(within) ** -0.5, 2)
+        matrix = np.block([[within, between], [between, within]]) * np.outer(scale, scale)
+        return MatrixCovariance(matrix, np.repeat([0, 1], len(within)))
+
+    def invert(self, gram: Floats, regression: Regression) -> Floats:
+        """Return the `Entries` of a Gram matrix's regression, stacked, with the diagonal filled."""
+        entries = np.array(regression.entries(self._all, gram))
+        entries[:, self._all.first, self._all.first] = regression.diagonal
+        return entries
+
+    def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
+        """Test every edge. Until `final`, the bias of inverting is taken from theory alone."""
+        regression = Regression.of(self.grams.mean, conditioning)
+        value, scale = self.invert(self.grams.mean, regression)
+        variables = self.grams.mean_rows @ conditioning.basis
+        residuals = regression.residuals(self.grams.mean_rows, variables)
+        nodes = np.argsort(regression.diagonal)
+        halves = Block(nodes[::2], nodes[min(1, len(nodes) - 1) :: 2])
+        overlap = Overlap(self.rows, residuals, regression.orthonormal(variables), halves)
+        (null_value, null_scale), share = self._reference(conditioning, overlap, final)
+
+        factor = overlap.factor(self._all)
+        np.fill_diagonal(factor, overlap.own_factor())
+        factor *= self._between_share(regression)
+        free = self.rows.dof - conditioning.size
+        dof = free + 1.0 - regression.n_added(self._all)
+        dof[np.diag_indices_from(dof)] += ~conditioning.active
+        expected = null_value * scale / null_scale
+        variance = scale**2 - value**2 + 2 * expected**2 + share * (null_scale**2 + null_value**2)
+        error = np.sqrt(factor * variance / dof)
+        zscore = t_to_z((null_value - value) / error, dof * (1 + share) ** 2)
+        ratio = np.diag(value) / np.diag(null_value)
+        np.fill_diagonal(zscore, _variance_ratio_z(1 / ratio, np.diag(dof / factor), share))
+
+        unbiased = (dof - 2) * overlap.effective_rows / free / 2 * self._dilution(ratio)
+        columns = Columns(
+            zscore,
+            (value - null_value) * unbiased,
+            error * unbiased,
+            factor * (2 / dof + 1 / (self.rows.dof * len(self.rows.data))),
+            (null_value - value) / (null_scale + scale),
+        )
+        inactive = np.flatnonzero(~conditioning.active)
+        between = zscore[np.ix_(inactive, inactive)]
+        np.fill_diagonal(between, np.nan)
+        leftover = Leftover.of(between, Block(inactive, inactive), residuals, free)
+        first, second = np.triu_indices(len(value))
+        columns = Columns(*(column[first, second] for column in columns))
+        collinear = regression.collinear
+        return Tested(conditioning, first, second, columns, free - 1, collinear, leftover)
+
+    def finalise(self, tested: Tested) -> Tested:
+        """Test again, with the bias of inverting measured on the flips."""
+        return self.test(tested.conditioning, final=True)
+
+    def _reference(
+        self, conditioning: Conditioning, overlap: Overlap, final: bool
+    ) -> tuple[Entries, float]:
+        """Return the entries that the mean would have if nothing were shared.
+
+        Also returns their sampling variance, relative to that of the mean's.
+        """
+
+        def inverse(gram: Floats, share: float | None = None) -> Floats:
+            entries = self.invert(gram, Regression.of(gram, conditioning))
+            if share is not None:
+                # Inverting overstates a precision, and the more so the fewer rows are behind it.
+                rows = self.rows.dof - share * conditioning.size
+                entries *= rows / (overlap.effective_rows - 2)
+            return entries
+
+        grams = self.grams
+        entries, share = inverse(grams.noise, grams.noise_share), grams.noise_share
+        if final:
+            # The flips have the mean's own rows, so they show what that theory misses.
+            entries += sum(map(inverse, grams.flips)) / len(grams.flips)
+            entries -= inverse(np.mean(grams.flips, axis=0), grams.flips_share)
+            share += max(grams.flips_share - share, 0) * conditioning.size / self.rows.dof
+        return Entries(*entries), share
+
+    def _between_share(self, regression: Regression) -> Floats:
+        """Return the variance of each edge relative to that among equally variable subjects.
+
+        Only products of different subjects tell the mean from the noise, and there is less of
+        those where one subject dominates both regions.
+        """
+        filters = regression.filters().astype(self.grams.own.dtype)
+        shares = np.einsum("sij,ij->sj", self.grams.own @ filters, filters).astype(float)
+        shares /= shares.sum(axis=0) + 1e-300
+        return (1 - shares.T @ shares) * len(shares) / (len(shares) - 1)
+
+    def _dilution(self, precision_ratio: Floats) -> Floats:
+        """Return the factor that undoes what subjects' separate gaps take from each estimate.
+
+        It is exact for a region by itself, given the ratio of its mean's precision to its noise's.
+        """
+        retained = self.rows.retained
+        mean = 2 / np.add(*self._all.ends(precision_ratio.clip(0.25, 1)))
+        signal = (mean - 1) / retained
+        noise = (1 - signal * (1 - retained) / len(self.rows.data)).clip(0.25)
+        return mean / (retained * noise * (noise + signal))
+
+
+def _variance_ratio_z(ratio: Floats, dof: Floats, share: float) -> Floats:
+    """Return z for a ratio of two unbiased inverse variances, by Paulson's cube root for F."""
+    other = dof / share
+    root = np.cbrt(ratio * (1 - 2 / dof).clip(0.1) / (1 - 2 / other).clip(0.1))
+    first, second = 2 / (9 * dof), 2 / (9 * other)
+    return ((1 - second) * root - (1 - first)) / np.sqrt(first + second * root**2)

@@ -1,0 +1,96 @@
+"""How much an edge's variance grows because its two residuals are loud in the same rows.
+
+Whitening evens out the average region. What is left differs between regions and over time, and
+the variance of a sum of products is the overlap of the two variance profiles.
+"""
+
+import numpy as np
+
+from intersubject.arrays import Floats, Indices
+from intersubject.inference.conditional.pairs import Block, Pairs
+from intersubject.rows.table import Rows
+
+_BINS = 12
+_ROWS_A_BIN = 8
+# Whitening spreads a burst over about this many rows on either side.
+_BURST_LAGS = 5
+# An edge's own profile may lower its variance this far under the average edge's, and no further.
+LEAST_OWN_FACTOR = 0.85
+
+
+class Overlap:
+    """Variance factors for pairs of residuals, from their profiles in time and in frequency.
+
+    Attributes:
+        common: The factor of the average edge.
+        effective_rows: What an inverse Gram matrix must be multiplied by to estimate a precision.
+    """
+
+    def __init__(self, rows: Rows, residuals: Floats, variables: Floats, sample: Block) -> None:
+        """Take unit residuals, orthonormal variables, and pairs that stand for the average edge."""
+        self._sample = sample
+        self._profiles: list[Floats] = []
+        in_time, in_frequency = rows.nuisance_leverage
+        free = _free(variables, in_time)
+        # Residuals that truly correlate are loud together by that alone, in every domain.
+        correlated = float(np.mean(sample.dot(residuals, residuals) ** 2)) - 1 / rows.dof
+        self.common = self._add(residuals, free, np.arange(len(free))) - 2 * correlated
+        if rows.frequencies is not None:
+            lags = min(_BURST_LAGS, len(free) // 20)
+            self.common += (
+                self._bursts(rows, residuals, variables, free, lags) - 2 * lags * correlated
+            )
+            free = _free(rows.to_frequencies(variables), in_frequency)
+            order = np.argsort(rows.frequencies, kind="stable")
+            self.common *= self._add(rows.to_frequencies(residuals), free, order) - 2 * correlated
+        self.common = max(self.common, 1.0)
+        self.effective_rows = float(free @ rows.weights / np.mean(rows.weights, where=free > 0.01))
+
+    def factor(self, pairs: Pairs) -> Floats:
+        """Return the variance factor of each pair of different nodes."""
+        own = np.prod([pairs.dot(profile, profile) for profile in self._profiles], axis=0)
+        return self.common * own.clip(LEAST_OWN_FACTOR)
+
+    def own_factor(self) -> Floats:
+        """Return the factor of each node with itself, less what its profile's noise adds."""
+        dof = self.effective_rows
+        own = [(p**2).sum(axis=0) / (1 + 2 * (len(p) - 1) / (dof + 2)) for p in self._profiles]
+        return self.common * np.prod(own, axis=0).clip(LEAST_OWN_FACTOR)
+
+    def _add(self, residuals: Floats, free: Floats, order: Indices) -> float:
+        """Keep each node's profile in coarse bins. Return the average edge's factor, row by row."""
+        squares = residuals * residuals
+        first, second = (squares[:, nodes].sum(axis=1, dtype=float) for nodes in self._sample)
+        first, second = first / first.sum(), second / second.sum()
+        n_bins = int(np.clip(free.sum() // _ROWS_A_BIN, 1, _BINS))
+        # Bins hold equal shares of the degrees of freedom.
+        position = np.cumsum(free[order]) - free[order] / 2
+        bins = np.zeros((n_bins, len(order)))
+        bins[(position * n_bins / free.sum()).astype(int), order] = 1
+        bins /= np.sqrt(bins @ free)[:, None]
+        average = (bins @ first) @ (bins @ second)
+        self._profiles.append(bins.astype(squares.dtype) @ squares / np.sqrt(average))
+        return float(free.sum() * (first * second / free).sum())
+
+    def _bursts(
+        self, rows: Rows, residuals: Floats, variables: Floats, free: Floats, lags: int
+    ) -> float:
+        """Return what the average edge gains from nearby rows that covary in both subjects."""
+        dof, gain = free.sum(), 0.0
+        sides = [residuals[:, nodes] for nodes in self._sample]
+        for lag in range(1, lags + 1):
+            # The regression itself makes rows covary, and the degrees of freedom allow for that.
+            projected = np.vecdot(variables[lag:], variables[:-lag])
+            projected = (projected + rows.nuisance_covariance(lag)) / dof
+            first, second = (
+                np.vecdot(side[lag:], side[:-lag]) / side.shape[1] + projected for side in sides
+            )
+            scale = np.sqrt(np.maximum(free[lag:] * free[:-lag], 0.1))
+            # What is steady over time is counted in the frequency domain.
+            gain += 2 * dof * ((first - first.mean()) * (second - second.mean()) / scale).sum()
+        return gain
+
+
+def _free(variables: Floats, nuisance_leverage: Floats) -> Floats:
+    """Return the share of each row that the regression leaves to the residuals."""
+    return (1 - nuisance_leverage - np.vecdot(variables, variables)).clip(1e-3)

@@ -1,0 +1,111 @@
+"""The conditional test between two subjects."""
+
+import numpy as np
+from scipy import special
+
+from intersubject.arrays import Floats
+from intersubject.covariance.sources import Covariance, DataCovariance
+from intersubject.covariance.tiles import screen_products
+from intersubject.inference.conditional.conditioning import Conditioning, Side
+from intersubject.inference.conditional.overlap import LEAST_OWN_FACTOR, Overlap
+from intersubject.inference.conditional.pairs import Block, Listed, Pairs
+from intersubject.inference.conditional.regression import Regression
+from intersubject.inference.conditional.tested import (
+    Columns,
+    Leftover,
+    Tested,
+    sample_of,
+    t_to_z,
+)
+from intersubject.inference.statistics import storage_cutoff
+from intersubject.rows.table import Rows
+
+_MOST_LISTED = 3_000_000
+
+
+class PairModel:
+    """Tests of the edges between two subjects: all, or past a size those with a small p-value."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.sides = [Side([subject]) for subject in rows.data]
+        self._width = self.sides[0].width
+        self.n_tests = self._width * self.sides[1].width
+        self._data = np.empty((len(rows.times), self._width + self.sides[1].width), order="F")
+        np.concatenate(rows.data, axis=1, out=self._data)
+        self._squares = np.vecdot(self._data, self._data, axis=0)
+        self._all = Block(*np.split(np.arange(len(self._squares)), [self._width]))
+        self._cutoff = storage_cutoff(self.n_tests)
+        self._sample = self._all
+        if self._cutoff is not None:
+            self._sample = Block(*(sample_of(nodes, self._data[0] ** 2) for nodes in self._all))
+        self._products = self._sample.dot(self._data, self._data)
+
+    def covariance(self) -> Covariance:
+        """Return the correlation matrix that STRINGS is fitted to."""
+        scale = np.sqrt(len(self._data) / self.rows.dof)
+        return DataCovariance([subject * subject.dtype.type(scale) for subject in self.rows.data])
+
+    def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
+        """Test the edges. A pair's test is cheap enough to be final every time."""
+        variables = self._data @ conditioning.basis
+        regression = Regression(conditioning, variables.T @ self._data, self._squares)
+        residuals = regression.residuals(self._data, variables)
+        overlap = Overlap(self.rows, residuals, regression.orthonormal(variables), self._sample)
+        free = self.rows.dof - conditioning.size
+        pairs: Pairs = self._sample
+        columns = self._columns(pairs, self._products, regression, overlap, free)
+        inactive = [~conditioning.active[nodes] for nodes in pairs]
+        outside = Block(pairs.first[inactive[0]], pairs.second[inactive[1]])
+        leftover = Leftover.of(columns.zscore[np.ix_(*inactive)], outside, residuals, free)
+        del residuals
+
+        listed_below = 1.0
+        if self._cutoff is not None:
+            pairs, listed_below = self._candidates(regression, overlap, free, self._cutoff)
+            products = pairs.dot(self._data, self._data)
+            columns = self._columns(pairs, products, regression, overlap, free)
+        first, second = np.broadcast_arrays(*pairs.ends(np.arange(len(self._squares))))
+        return Tested(
+            conditioning,
+            first.ravel(),
+            second.ravel(),
+            Columns(*(column.ravel() for column in columns)),
+            free - 1,
+            regression.collinear,
+            leftover,
+            listed_below,
+        )
+
+    def finalise(self, tested: Tested) -> Tested:
+        """Return the tests as they are."""
+        return tested
+
+    def _candidates(
+        self, regression: Regression, overlap: Overlap, free: int, cutoff: float
+    ) -> tuple[Listed, float]:
+        """Scan tiles for the pairs whose p-value could be under `cutoff`.
+
+        Also returns the p-value under which none was missed, which is smaller if too many passed.
+        """
+        t = -special.stdtrit(free + 1, cutoff / 2) * np.sqrt(overlap.common * LEAST_OWN_FACTOR)
+        threshold = 0.99 * t / np.sqrt(free + 1 + t * t)
+        left = regression.first_order_factors(self._data, slice(self._width), left=True)
+        right = regression.first_order_factors(self._data, slice(self._width, None), left=False)
+        found = screen_products(left, right, threshold, _MOST_LISTED)
+        listed = Listed(found.rows.astype(int), found.columns.astype(int) + self._width)
+        return listed, cutoff if found.floor <= threshold else 0.0
+
+    def _columns(
+        self, pairs: Pairs, products: Floats, regression: Regression, overlap: Overlap, free: int
+    ) -> Columns:
+        value, scale = regression.entries(pairs, products)
+        partial = (-value / scale).clip(-1 + 1e-12, 1 - 1e-12)
+        dof = free + 1 - regression.n_added(pairs)
+        factor = overlap.factor(pairs)
+        partial_error = np.sqrt(factor * (1 - partial**2) / dof)
+        unbiased = (dof - 2) * overlap.effective_rows / free
+        # The residual variances are estimated, and so are the scales that give unit variance.
+        growth = factor * (2 / dof + (1 + (products / self.rows.dof) ** 2) / self.rows.dof)
+        zscore = t_to_z(partial / partial_error, dof)
+        return Columns(zscore, value * unbiased, partial_error * scale * unbiased, growth, partial)

@@ -1,0 +1,120 @@
+"""One regression on the conditioning set gives the precision of every pair of nodes.
+
+For nodes j and k, invert the Gram matrix of the conditioning variables with j and k added, and
+read the result in the coordinates of the regions. So a component that contains j is held fixed
+without j's part, and costs the test of j no power.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from intersubject.arrays import Floats, Indices
+from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.pairs import Pairs
+
+_ROUNDING = 1e-5
+# A spanned node with less of itself in the basis is a combination of a few other nodes.
+_IDENTIFIED = 0.85
+
+
+class Entries(NamedTuple):
+    """For each pair, its entry of the inverse Gram matrix, and the root of its two diagonals."""
+
+    value: Floats
+    scale: Floats
+
+
+class Regression:
+    """All nodes regressed on the conditioning variables.
+
+    Attributes:
+        diagonal: Each node's own entry of the inverse, given the conditioning set.
+        collinear: Which nodes cannot be told from a combination of others.
+    """
+
+    def __init__(self, conditioning: Conditioning, cross: Floats, squares: Floats) -> None:
+        """Take the products of the variables with the nodes, and each node's sum of squares."""
+        self._basis, self._cross = conditioning.basis.T, cross
+        self._inverse = np.linalg.inv(cross @ conditioning.basis)
+        self._slopes = self._inverse @ cross
+        self._readout = self._inverse @ self._basis
+        residual = squares - _column_dots(self._slopes, cross)
+        self._spanned = conditioning.active | (residual <= _ROUNDING * squares)
+        self.collinear = self._spanned & (_column_dots(self._basis, self._basis) < _IDENTIFIED)
+        self._unit = np.where(self._spanned, np.inf, residual) ** -0.5
+        self._own = (1 - _column_dots(self._basis, self._slopes)) * self._unit
+        self._own[self.collinear] = np.nan
+        self._base = _column_dots(self._basis, self._readout)
+        self.diagonal = self._base + self._own**2
+
+    @classmethod
+    def of(cls, gram: Floats, conditioning: Conditioning) -> Self:
+        """Regress within a Gram matrix of all nodes."""
+        return cls(conditioning, conditioning.basis.T @ gram, np.diag(gram))
+
+    def entries(self, pairs: Pairs, products: Floats) -> Entries:
+        """Return each pair's entry, given the products of its two nodes."""
+        value = pairs.dot(self._basis, self._readout)
+        if self._spanned.all():
+            return Entries(value, np.sqrt(np.multiply(*pairs.ends(self.diagonal))))
+        own_j, own_k = pairs.ends(self._own)
+        base_j, base_k = pairs.ends(self._base)
+        unit_j, unit_k = pairs.ends(self._unit)
+        # The weight of each node in the other's unit residual, and the residuals' correlation.
+        j_in_k = -pairs.dot(self._basis, self._slopes) * unit_k
+        k_in_j = -pairs.dot(self._slopes, self._basis) * unit_j
+        r = (products - pairs.dot(self._slopes, self._cross)) * unit_j * unit_k
+        spread = 1 - r * r
+        spread[spread < _ROUNDING] = np.nan
+        value += (own_j * (k_in_j - r * own_k) + j_in_k * (own_k - r * k_in_j)) / spread
+        first = base_j + (own_j**2 + j_in_k * (j_in_k - 2 * r * own_j)) / spread
+        second = base_k + (own_k**2 + k_in_j * (k_in_j - 2 * r * own_k)) / spread
+        return Entries(value, np.sqrt(first * second))
+
+    def n_added(self, pairs: Pairs) -> Indices:
+        """Return how many of each pair's nodes are not in the conditioning set already."""
+        return np.add(*pairs.ends(1 - self._spanned.astype(int)))
+
+    def residuals(self, rows: Floats, variables: Floats) -> Floats:
+        """Return the part of each node that its tests rest on, for rows and their variables.
+
+        On the rows that were regressed, the columns have unit length. Collinear nodes get zeros.
+        """
+        length = self.diagonal**-0.5
+        direct = np.nan_to_num(self._own * self._unit * length)
+        through = self._readout * np.nan_to_num(length) - self._slopes * direct
+        result = variables @ through.astype(variables.dtype)
+        result += rows * direct.astype(rows.dtype)
+        return result
+
+    def filters(self) -> Floats:
+        """Return the matrix that turns rows into their `residuals`."""
+        return self.residuals(np.eye(len(self.diagonal)), self._basis.T)
+
+    def orthonormal(self, variables: Floats) -> Floats:
+        """Return an orthonormal basis for the variables of the rows that were regressed."""
+        return variables @ np.linalg.cholesky(self._inverse)
+
+    def first_order_factors(self, rows: Floats, nodes: slice, *, left: bool) -> Floats:
+        """Return columns whose products, left with right, are partial correlations or a bit more.
+
+        They leave out only terms that are products of three small quantities.
+        """
+        length = np.nan_to_num(self.diagonal[nodes] ** -0.5)
+        direct = np.nan_to_num(self._own * self._unit)[nodes]
+        if left:
+            through = self._readout[:, nodes] - self._slopes[:, nodes] * direct
+        else:
+            through = self._cross[:, nodes] * direct - self._basis[:, nodes]
+        factors = np.empty((len(rows) + len(through), len(length)), np.float32, order="F")
+        np.multiply(rows[:, nodes], direct * length, out=factors[: len(rows)])
+        # Both sides in whitened variables, so that their columns are of similar length.
+        root = np.linalg.cholesky(self._inverse)
+        through = np.linalg.solve(root, through) if left else root.T @ through
+        factors[len(rows) :] = through * length
+        return factors
+
+
+def _column_dots(left: Floats, right: Floats) -> Floats:
+    return np.einsum("ij,ij->j", left, right)

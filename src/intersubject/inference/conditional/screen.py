@@ -1,0 +1,168 @@
+"""Choose what to condition on, and check that it holds all the dependence."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from intersubject.arrays import Indices
+from intersubject.errors import NoValidTestError
+from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.tested import Model, Tested, two_sided
+from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.solver.path import Solution, solve_path
+
+# Looser than any rate that is reported: a spare node costs little, and a missed one misleads.
+_SCREEN_FDR = 0.2
+# Weaker edges wait a round, in case they only echo a stronger one.
+_CLOSE_TO_BEST = 0.6
+_STEPWISE_ROUNDS = 8
+_CLOSING_ROUNDS = 3
+_LEFTOVER_ERRORS = 3.0
+_WIDEST = 2.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Shares of the independent rows that conditioning may use up.
+
+    Attributes:
+        active: For active regions.
+        components: For each side's components, while the dependence looks sparse.
+        dense: For everything together, once it does not.
+    """
+
+    active: float = 1 / 3
+    components: float = 1 / 8
+    dense: float = 0.6
+
+
+class Screened(NamedTuple):
+    """The final tests, and how they were reached.
+
+    Attributes:
+        tested: The tests.
+        mode: `sparse` if a few regions held all the dependence. Otherwise `full` if the tests
+            condition on all regions, and `dense` if on as much as the rows allow.
+        widening: The factor on standard errors for dependence that is left even then.
+        strings: The last STRINGS fit, if any penalty above the noise gave an edge.
+    """
+
+    tested: Tested
+    mode: Literal["sparse", "dense", "full"]
+    widening: float
+    strings: Solution | None
+
+
+def screen(model: Model, budget: Budget) -> Screened:
+    """Test every edge under the smallest conditioning set that leaves no dependence behind."""
+    n_rows, n_nodes = model.rows.dof, sum(side.width for side in model.sides)
+    cap = int(budget.active * n_rows)
+    if n_rows >= 3 * n_nodes:
+        # With rows to spare, a long search would save little over conditioning on everything.
+        cap = min(cap, max(50, n_nodes // 3))
+    nodes, strings = _strings_nodes(model, cap)
+    nodes, tested = _search(model, nodes, sparse_components(model, budget), cap)
+    if tested is not None and tested.leftover.excess <= _LEFTOVER_ERRORS * tested.leftover.error:
+        return Screened(model.finalise(tested), "sparse", 1.0, strings)
+
+    size = int(budget.dense * n_rows)
+    if n_nodes <= size:
+        everything = Conditioning.of(model.sides, np.arange(n_nodes), [0] * len(model.sides))
+        return Screened(model.test(everything, final=True), "full", 1.0, strings)
+    tested = model.test(_filled(model, nodes, size))
+    nodes = _ends(tested, _passing(tested, model.n_tests))[:cap]
+    tested = model.test(_filled(model, nodes, size), final=True)
+    excess, error = tested.leftover
+    widening = float(np.sqrt(1 + excess)) if excess > error else 1.0
+    if widening > _WIDEST:
+        raise NoValidTestError(
+            f"the subjects are linked in more ways than {n_rows} independent rows can tell apart "
+            f"among {n_nodes} regions; use longer recordings or a coarser atlas"
+        )
+    return Screened(tested.widened(widening), "dense", widening, strings)
+
+
+def sparse_components(model: Model, budget: Budget) -> list[int]:
+    """Return how many components of each side guard against active regions that were missed."""
+    most = int(budget.components * model.rows.dof)
+    return [min(side.axes.n_strong, most) for side in model.sides]
+
+
+def _strings_nodes(model: Model, cap: int) -> tuple[Indices, Solution | None]:
+    """Follow the STRINGS path down to the level of noise, or until `cap` nodes are active."""
+    source = model.covariance()
+    noise = np.sqrt(2 * np.log(model.n_tests + 1) / model.rows.dof)
+    steps = int(np.ceil(np.log(max(source.alpha_max / noise, 1)) / np.log(1.4)))
+    alphas = np.geomspace(max(source.alpha_max, noise), noise, steps + 1)[1:]
+    nodes, last = np.empty(0, int), None
+    for last in solve_path(source, alphas, tol=1e-2):
+        # In a group, both halves are the same regions.
+        found = np.unique(last.nodes % sum(side.width for side in model.sides))
+        if len(found) > cap:
+            break
+        nodes = found
+    return nodes, last
+
+
+def _search(
+    model: Model, nodes: Indices, components: list[int], cap: int
+) -> tuple[Indices, Tested | None]:
+    """Drop and add nodes until the edges that pass are all among them.
+
+    Returns the nodes, and their tests unless more than `cap` nodes were needed.
+    """
+    seen: list[set[int]] = []
+    closing = 0
+    while len(nodes) <= cap:
+        tested = model.test(Conditioning.of(model.sides, nodes, components))
+        seen.append(set(nodes))
+        edges = _passing(tested, model.n_tests)
+        if not closing and len(seen) < _STEPWISE_ROUNDS:
+            proposal = _ends(tested, _best(tested, edges))
+            if set(proposal) not in seen:
+                nodes = proposal
+                continue
+        # The last rounds only add, so that every edge that passes is tested given all the others.
+        needed = _ends(tested, edges)
+        missing = needed[~np.isin(needed, nodes)]
+        if not missing.size or closing == _CLOSING_ROUNDS:
+            return nodes, tested
+        nodes, closing = np.r_[nodes, missing], closing + 1
+    return nodes[:cap], None
+
+
+def _passing(tested: Tested, n_tests: int) -> Indices:
+    """Return the edges that pass the screen, strongest first."""
+    size = np.abs(tested.columns.zscore)
+    edges = np.flatnonzero(size > 2)
+    edges = edges[benjamini_hochberg(two_sided(size[edges]), n_tests) <= _SCREEN_FDR]
+    return edges[np.argsort(-size[edges], kind="stable")]
+
+
+def _best(tested: Tested, edges: Indices) -> Indices:
+    """Keep the edges among active nodes, and the new ones that lead at both of their ends."""
+    active = tested.conditioning.active
+    keep = active[tested.first[edges]] & active[tested.second[edges]]
+    new = edges[~keep]
+    ends = np.column_stack([tested.first[new], tested.second[new]])
+    leader = np.full(len(active), len(new))
+    np.minimum.at(leader, ends, np.arange(len(new))[:, None])
+    size = np.abs(tested.columns.zscore[new])
+    leads = (leader[ends] == np.arange(len(new))[:, None]).all(axis=1)
+    keep[~keep] = leads & (size >= _CLOSE_TO_BEST * size.max(initial=0))
+    return edges[keep]
+
+
+def _ends(tested: Tested, edges: Indices) -> Indices:
+    """Return the nodes of some edges, in the edges' order."""
+    nodes = np.column_stack([tested.first[edges], tested.second[edges]]).ravel()
+    return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
+
+
+def _filled(model: Model, nodes: Indices, size: int) -> Conditioning:
+    """Condition on `nodes`, and on components up to `size` variables, shared between the sides."""
+    room, widths = size - len(nodes), [side.width for side in model.sides]
+    narrow = min(min(widths), room // len(widths))
+    counts = [narrow if width == min(widths) else room - narrow for width in widths]
+    return Conditioning.of(model.sides, nodes, counts)
