@@ -1,0 +1,5 @@
+"""`python -m intersubject`."""
+
+from intersubject.cli.app import main
+
+main()

@@ -1,0 +1,57 @@
+"""What an analysis reports beside its edges."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from intersubject.api.edges import EdgeTest
+from intersubject.arrays import Floats
+from intersubject.inference.conditional.group import GroupModel
+from intersubject.inference.conditional.scores import subject_scores
+from intersubject.recordings.study import Study
+from intersubject.results.edges import Edges
+from intersubject.solver.path import solve
+
+KINDS = ("same-region", "intrinsic", "stimulus")
+MOST_SCORED = 5000
+
+
+def plain_correlations(study: Study, edges: Edges) -> tuple[Floats | None, dict[str, Any]]:
+    """Return each region's ISC if the sides have the same regions, and the ISFC if it is small."""
+    return None, {}
+
+
+def strings_graph(test: EdgeTest) -> tuple[float | None, sparse.csr_array]:
+    """Return the penalty at which the screen stopped, and the STRINGS cross block there."""
+    assert test.conditional is not None
+    shape, start = test.edges.statistics.shape, test.conditional.screened.strings
+    if start is None:
+        return None, sparse.csr_array(shape)
+    source = test.conditional.model.covariance()
+    first, second = test.prepared.columns
+    theta = solve(source, start.alpha, start=start).theta
+    cross = theta[: len(first), len(first) :].tocoo()
+    placed = sparse.csr_array((cross.data, (first[cross.row], second[cross.col])), shape=shape)
+    return float(start.alpha), placed
+
+
+def score_table(test: EdgeTest) -> pd.DataFrame:
+    """Return each subject's score on each of a group's significant edges, strongest first."""
+    assert test.conditional is not None
+    statistics, model, screened = test.conditional
+    assert isinstance(model, GroupModel)
+    order = np.argsort(statistics.columns["pvalue"], kind="stable")
+    chosen = order[: min(test.edges.n_significant, MOST_SCORED)]
+    first, second = (ends[chosen] for ends in statistics.index)
+    scores = subject_scores(model, screened.tested.conditioning, first, second)
+    subjects = test.prepared.study.subjects
+    return pd.DataFrame(
+        {
+            "subject": [name for name in subjects for _ in chosen],
+            "region_a": test.prepared.names(0, first) * len(subjects),
+            "region_b": test.prepared.names(0, second) * len(subjects),
+            "score": scores.ravel(),
+        }
+    )

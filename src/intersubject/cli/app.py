@@ -1,0 +1,42 @@
+"""The `intersubject` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from intersubject.cli import check, report, run
+from intersubject.errors import ConvergenceError, InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (run.run, run.demo, check.check, report.report):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"intersubject {version('intersubject')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Inter-subject analysis: what links two brains once all other regions are accounted for."""
+
+
+def main() -> None:
+    """Run the command, and turn a refusal into one line and exit code 1."""
+    try:
+        app()
+    except (InputError, ConvergenceError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)
+    except MemoryError:
+        typer.echo("Error: out of memory; use fewer regions or subjects.", err=True)
+        sys.exit(1)
