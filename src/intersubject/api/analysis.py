@@ -59,7 +59,7 @@ class Analysis(Results):
             "n_significant": edges.n_significant,
         }
         if "kind" in edges.statistics.columns:
-            kinds = Counter(edges.strongest(edges.n_significant)["kind"])
+            kinds = Counter(edges.head(edges.n_significant)["kind"])
             summary["kinds"] = {kind: kinds[kind] for kind in context.KINDS}
         tables = tables or {}
         if "regions" not in tables:
