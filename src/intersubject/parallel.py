@@ -1,13 +1,27 @@
 """The one parallel map: threads by default, processes or Dask under `joblib.parallel_config`."""
 
-from collections.abc import Callable, Iterable
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
-from threadpoolctl import threadpool_limits
+import joblib
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+from intersubject.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+WORKER_WAIT_SECONDS = 60
+
+_inside_task = ContextVar("inside_task", default=False)
 
 
 def parallel_map(
@@ -16,9 +30,142 @@ def parallel_map(
     """Return `[function(item, *shared) for item in items]`, computed on all workers.
 
     `function` is defined at module level and changes none of its arguments, because it may run on
-    another machine. Large data goes in `shared`, which is sent to each worker once.
+    another machine. Large data goes in `shared`, which is sent to each Dask worker once. A map
+    inside another runs serially, and a lone item runs here with every core at its disposal.
     """
-    with threadpool_limits(1):
-        return Parallel(n_jobs=-1, prefer="threads")(
-            delayed(function)(item, *shared) for item in items
-        )
+    items = list(items)
+    if _inside_task.get() or len(items) < 2:
+        return [function(item, *shared) for item in items]
+
+    job, tasks = _Job(function, shared), [_Task(item) for item in items]
+    backend = get_active_backend(prefer="threads")[0]
+    # Asked apart from the backend, because a preference for threads hides the configured count.
+    n_jobs = 1 if backend.nesting_level else get_active_backend()[1] or -1
+    if n_jobs != 1:
+        n_jobs = backend.effective_n_jobs(n_jobs)
+    with single_blas_thread:
+        if n_jobs == 1:
+            return [job.run(task) for task in tasks]
+        if getattr(backend, "uses_threads", False):
+            # joblib polls its threads every 10 ms, which is longer than many of our maps take.
+            with ThreadPoolExecutor(n_jobs) as pool:
+                return list(pool.map(job.run, tasks))
+    sent = _send(job, backend.client) if hasattr(backend, "client") else job
+    return joblib.Parallel(n_jobs)(joblib.delayed(_run)(sent, task) for task in tasks)
+
+
+@contextmanager
+def workers(n_jobs: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Choose where the work inside a `with` block runs.
+
+    Args:
+        n_jobs: How many cores of this machine to use. The default is all of them.
+        scheduler: The address of a Dask scheduler, such as `tcp://node1:8786`, whose workers take
+            the parallel work. They need the same version of this package.
+    """
+    if n_jobs is not None and n_jobs < 1:
+        raise InputError(f"The number of jobs must be 1 or more, not {n_jobs}.")
+    with ExitStack() as stack:
+        if n_jobs is not None:
+            n_jobs = min(n_jobs, joblib.cpu_count())
+            # SciPy has a BLAS of its own, which can be limited only once it is loaded.
+            import scipy.linalg  # noqa: F401
+
+            stack.enter_context(_blas(len(sys.modules)).limit(limits=n_jobs))
+            stack.enter_context(joblib.parallel_config(n_jobs=n_jobs))
+        if scheduler is not None:
+            stack.enter_context(_cluster(scheduler))
+        yield
+
+
+class _SingleBlasThread:
+    """Holds BLAS to one thread. The limit is process-wide, so the last holder to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(_blas(len(sys.modules)).limit(limits=1))
+            self._holders += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+single_blas_thread = _SingleBlasThread()
+
+
+@lru_cache(maxsize=1)
+def _blas(modules_loaded: int) -> ThreadpoolController:
+    """Find the BLAS libraries, which is slow, again only after an import may have added one."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Task:
+    """Wraps an item so that joblib does not scatter it: scattered data dies with its worker."""
+
+    __slots__ = ("item",)
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+
+class _Job:
+    """A function and the arguments that all its calls share."""
+
+    def __init__(self, function: Callable[..., Any], shared: tuple[Any, ...]) -> None:
+        self.function, self.shared = function, shared
+
+    def run(self, task: _Task) -> Any:
+        outer = _inside_task.set(True)
+        try:
+            with single_blas_thread:
+                return self.function(task.item, *self.shared)
+        finally:
+            _inside_task.reset(outer)
+
+
+def _send(job: _Job, client: Any) -> Any:
+    """Return a future for the job. The scheduler keeps a copy, so it outlives any worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_unchanged, job, pure=False)
+
+
+def _unchanged(job: _Job) -> _Job:
+    return job
+
+
+def _run(job: Any, task: _Task) -> Any:
+    # Still a future if the cluster has just shrunk to one thread, when joblib runs the tasks here.
+    return (job if isinstance(job, _Job) else job.result()).run(task)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask: pip install 'intersubject[cluster]'.") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {address}; give the address that it printed on starting."
+        ) from None
+    options = {"client": client, "wait_for_workers_timeout": WORKER_WAIT_SECONDS}
+    with client, joblib.parallel_config("dask", n_jobs=-1, **options):
+        try:
+            joblib.effective_n_jobs(-1)
+        except TimeoutError:
+            raise InputError(
+                f"The Dask scheduler at {address} has no workers; start some and try again."
+            ) from None
+        yield

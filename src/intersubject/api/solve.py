@@ -62,6 +62,8 @@ def strings_path(
         One solution for each of `alphas`, in the order given.
     """
     penalties = checked_penalties(alphas, tol, ridge)
+    if ridge and not penalise_within:
+        raise InputError("A ridge needs the within blocks penalised; drop one of the two options.")
     matrix = checked_covariance(covariance)
     labels = np.asarray(groups)
     if labels.shape != (len(matrix),):

@@ -5,52 +5,201 @@ D is the block diagonal of S, so S − D holds the cross blocks alone.
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from intersubject.arrays import Floats, Indices
+from intersubject.covariance.gradient import (
+    SCAN_LIMIT,
+    CrossBlock,
+    Gradient,
+    balanced_factors,
+)
+from intersubject.covariance.tiles import Entries, large_products, products_at, screen_products
+
+# Up to this many columns it is quicker to form S than to scan the data.
+MAX_MATRIX_COLUMNS = 2000
+# How many of the largest cross covariances are remembered, for each column.
+REMEMBERED = 48
 
 
 class MatrixCovariance:
     """A symmetric positive semi-definite matrix, with a group label for each column."""
 
     def __init__(self, matrix: Floats, groups: ArrayLike) -> None:
-        self.matrix = np.asarray(matrix, dtype=np.float64)
-        self.groups: Indices = np.unique(groups, return_inverse=True)[1]
-
-    @cached_property
-    def _cross(self) -> Floats:
-        return self.matrix * (self.groups[:, None] != self.groups)
+        self.matrix = np.ascontiguousarray(matrix, dtype=np.float64)
+        self.groups: Indices = np.unique(np.asarray(groups), return_inverse=True)[1]
 
     @cached_property
     def alpha_max(self) -> float:
         """The largest absolute cross covariance: the least penalty that leaves no edge."""
-        return float(np.abs(self._cross).max())
+        return float(np.abs(self.matrix * (self.groups[:, None] != self.groups)).max())
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """Return `S[rows][:, columns]`."""
         return self.matrix[rows].take(columns, axis=1)
 
-    def peaks(self, nodes: Indices, loadings: Floats, core: Floats, threshold: float) -> Floats:
-        """Return each row's largest absolute off-diagonal entry of a low-rank update of S − D.
-
-        The matrix is `(S − D)[nodes][:, nodes] + loadings.T @ core @ loadings`. Each row of
-        `loadings` is zero outside one group. Peaks up to `threshold` may be understated.
-        """
-        updated = self._cross[nodes].take(nodes, axis=1)
-        updated += loadings.T @ (core @ loadings)
-        np.fill_diagonal(updated, 0.0)
-        return np.abs(updated, out=updated).max(axis=1, initial=0.0)
+    def excess(self, gradient: Gradient, working: Indices) -> Floats:
+        """Return the most by which |G| passes its bound in each row, or −∞ for working rows."""
+        idle = np.setdiff1d(np.arange(len(self.groups)), working, assume_unique=True)
+        loadings = _loadings(gradient, self.matrix[gradient.nodes], self.groups)
+        excess = np.full(len(self.groups), -np.inf)
+        excess[idle] = _row_excess(gradient, loadings, idle, self.matrix[idle], self.groups).max(1)
+        return excess
 
 
-class DataCovariance(MatrixCovariance):
-    """S = XᵀX / n, where X is the blocks side by side."""
+class DataCovariance:
+    """S = XᵀX / n, where X is the blocks side by side, one for each group. S is never formed."""
 
     def __init__(self, blocks: Sequence[Floats]) -> None:
-        data = np.hstack(blocks, dtype=np.float64)
+        self.blocks = [np.asfortranarray(block, dtype=np.float64) for block in blocks]
         sizes = [block.shape[1] for block in blocks]
-        super().__init__(data.T @ data / len(data), np.repeat(np.arange(len(sizes)), sizes))
+        self.groups: Indices = np.repeat(np.arange(len(sizes)), sizes)
+        self._starts = np.cumsum([0, *sizes])
+        self._rows: dict[int, Floats] = {}
+        self._largest: dict[tuple[int, int], Entries] = {}
+
+    @cached_property
+    def alpha_max(self) -> float:
+        """The largest absolute cross covariance: the least penalty that leaves no edge."""
+        best = 0.0
+        for a, b in self._pairs():
+            listed, x, y = self._largest_between(a, b), self.blocks[a], self.blocks[b]
+            sizes = np.abs(listed.values)
+            top = sizes >= sizes.max(initial=0.0) - 2 * listed.error
+            exact = products_at(x, y, listed.rows[top], listed.columns[top])
+            # The floor decides only if the list overflowed with ties.
+            best = max(best, np.abs(exact).max(initial=0.0) / len(x), listed.floor)
+        return float(best)
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """Return `S[rows][:, columns]`."""
+        left = self._columns(rows)
+        right = left if rows is columns else self._columns(columns)
+        return left @ right.T / left.shape[1]
+
+    def excess(self, gradient: Gradient, working: Indices) -> Floats:
+        """Return the most by which |G| passes its bound in each row, or −∞ for working rows.
+
+        The search may stop at the first values above `gradient.tol`. If it finds none, then the
+        largest value is the worst of all, or is negative.
+        """
+        nodes = gradient.nodes
+        rows = self._rows_of(nodes)
+        loadings = _loadings(gradient, rows, self.groups)
+        # The rows that Θ uses are the heavy ones, so they are checked whole and left out of scans.
+        excess = _row_excess(gradient, loadings, nodes, rows, self.groups).max(0, initial=-np.inf)
+        diagonal = np.einsum("ij,ij->j", loadings, gradient.core @ loadings) - gradient.ridge
+        excess = np.maximum(excess, np.abs(diagonal) - gradient.within_bound)
+        loadings[:, nodes] = 0.0
+
+        def record(a: int, b: int, found: Entries, bound: float) -> None:
+            ends = found.rows + self._starts[a], found.columns + self._starts[b]
+            off_diagonal = ends[0] != ends[1]
+            # A scan that overflowed vouches only for its floor.
+            sizes = np.maximum(np.abs(found.values[off_diagonal]), found.floor)
+            for end in ends:
+                np.maximum.at(excess, end[off_diagonal], sizes - bound)
+            excess[working] = -np.inf
+
+        blocks = {pair: self._cross_block(*pair, gradient, loadings) for pair in self._pairs()}
+        for pair, block in blocks.items():
+            record(*pair, block.listed_above(gradient.cross_bound), gradient.cross_bound)
+        if excess.max() > gradient.tol:
+            return excess
+        for a in range(len(self.blocks)):
+            factors = self._factors(a, a, gradient, loadings)
+            found = large_products(*factors, gradient.within_bound, SCAN_LIMIT)
+            record(a, a, found, gradient.within_bound)
+        for pair, block in blocks.items():
+            if excess.max() <= gradient.tol:
+                record(*pair, block.unlisted_above(gradient.cross_bound), gradient.cross_bound)
+        return excess
+
+    def _factors(
+        self, a: int, b: int, gradient: Gradient, loadings: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return P and Q such that PᵀQ is the low-rank term between two groups."""
+        first, second = (self.groups[gradient.nodes] == group for group in (a, b))
+        return balanced_factors(
+            loadings[first, self._starts[a] : self._starts[a + 1]],
+            gradient.core[np.ix_(first, second)],
+            loadings[second, self._starts[b] : self._starts[b + 1]],
+        )
+
+    def _cross_block(self, a: int, b: int, gradient: Gradient, loadings: Floats) -> CrossBlock:
+        used = np.isin(np.arange(len(self.groups)), gradient.nodes)
+        return CrossBlock(
+            self.blocks[a],
+            self.blocks[b],
+            *self._factors(a, b, gradient, loadings),
+            self._largest_between(a, b),
+            (used[self.groups == a], used[self.groups == b]),
+        )
+
+    def _pairs(self) -> list[tuple[int, int]]:
+        return list(combinations(range(len(self.blocks)), 2))
+
+    def _largest_between(self, a: int, b: int) -> Entries:
+        """Return the largest covariances between two groups, from the one scan of their data."""
+        if (a, b) not in self._largest:
+            x, y = self.blocks[a], self.blocks[b]
+            found = screen_products(x, y, 0.0, REMEMBERED * (x.shape[1] + y.shape[1]))
+            rows, columns, values, floor, error = found
+            n = len(x)
+            self._largest[a, b] = Entries(rows, columns, values / n, floor / n, error / n)
+        return self._largest[a, b]
+
+    def _columns(self, nodes: Indices) -> Floats:
+        """Return the data of these nodes, one to a row."""
+        chosen = np.empty((len(nodes), len(self.blocks[0])))
+        for group, block in enumerate(self.blocks):
+            inside = self.groups[nodes] == group
+            chosen[inside] = block.T[nodes[inside] - self._starts[group]]
+        return chosen
+
+    def _rows_of(self, nodes: Indices) -> Floats:
+        """Return `S[nodes]`, reusing the rows of the last call."""
+        new = np.array([node for node in nodes if node not in self._rows], dtype=np.intp)
+        chosen = self._columns(new) / len(self.blocks[0])
+        fresh = np.hstack([chosen @ block for block in self.blocks])
+        known = self._rows | dict(zip(new, fresh, strict=True))
+        rows = np.array([known[node] for node in nodes]).reshape(len(nodes), len(self.groups))
+        self._rows = dict(zip(nodes, rows, strict=True))
+        return rows
 
 
-Covariance = MatrixCovariance
+Covariance = MatrixCovariance | DataCovariance
+
+
+def covariance_of(blocks: Sequence[Floats]) -> Covariance:
+    """Return S = XᵀX / n for these blocks of columns, in whichever form is quicker to solve."""
+    sizes = [block.shape[1] for block in blocks]
+    if sum(sizes) > MAX_MATRIX_COLUMNS:
+        return DataCovariance(blocks)
+    data = np.hstack(blocks, dtype=np.float64)
+    return MatrixCovariance(data.T @ data / len(data), np.repeat(np.arange(len(sizes)), sizes))
+
+
+def _loadings(gradient: Gradient, rows: Floats, groups: Indices) -> Floats:
+    """Return `(D + ridge I)[gradient.nodes]`, given those rows of S."""
+    loadings = rows * (groups[gradient.nodes, None] == groups)
+    loadings[np.arange(len(rows)), gradient.nodes] += gradient.ridge
+    return loadings
+
+
+def _row_excess(
+    gradient: Gradient, loadings: Floats, nodes: Indices, rows: Floats, groups: Indices
+) -> Floats:
+    """Return |G| less its bound in the rows of `nodes`, given those rows of S."""
+    same = groups[nodes, None] == groups
+    values = (loadings.T[nodes] @ gradient.core) @ loadings
+    np.add(values, rows, out=values, where=~same)
+    values[np.arange(len(nodes)), nodes] -= gradient.ridge
+    np.abs(values, out=values)
+    values -= gradient.cross_bound
+    if gradient.within_bound != gradient.cross_bound:
+        values[same] += gradient.cross_bound - gradient.within_bound
+    return values

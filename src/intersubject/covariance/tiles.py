@@ -41,12 +41,12 @@ def large_products(
         left: An n × p array.
         right: An n × q array.
         threshold: The absolute value to exceed.
-        limit: About how many entries to keep at most. If it binds, smaller entries are left out
-            and the result's `floor` is above `threshold`.
+        limit: About how many entries to keep at most. If it binds, the largest are kept, and the
+            result's `floor` is above `threshold`.
     """
     found = screen_products(left, right, threshold, limit)
     values = products_at(left, right, found.rows, found.columns)
-    large = np.abs(values) > threshold
+    large = (np.abs(values) > threshold) | (found.floor > threshold)
     return Entries(found.rows[large], found.columns[large], values[large], found.floor, 0.0)
 
 
@@ -142,7 +142,8 @@ def _screen_strip(
             held = np.concatenate(values)
             sizes = np.abs(held)
             cutoff = float(np.partition(sizes, -limit - 1)[-limit - 1])
-            kept = np.flatnonzero(sizes > cutoff)
+            above, tied = np.flatnonzero(sizes > cutoff), np.flatnonzero(sizes == cutoff)
+            kept = np.concatenate([above, tied[: limit - len(above)]])
             positions, values = [np.concatenate(positions)[kept]], [held[kept]]
     columns, rows = np.divmod(np.concatenate(positions), len(left))
     return (rows + first).astype(np.int32), columns.astype(np.int32), np.concatenate(values), cutoff

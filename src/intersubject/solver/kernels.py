@@ -1,4 +1,6 @@
-"""The compiled inner loop."""
+"""The solver's one compiled loop."""
+
+from pathlib import Path
 
 import numpy as np
 from numba import njit
@@ -6,41 +8,77 @@ from numba import njit
 from intersubject.arrays import Floats, Indices
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def sweep(
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def descend(
     w: Floats,
-    u: Floats,
-    rows: Indices,
+    moved: Floats,
+    starts: Indices,
     columns: Indices,
     gradient: Floats,
     penalty: Floats,
     values: Floats,
-) -> float:
+    allowed: Floats,
+    max_sweeps: int,
+    seed: int,
+) -> tuple[int, bool]:
+    """Run coordinate descent on tr(G Δ) + ½ tr(W Δ W Δ) + ‖penalty ∘ (Θ + Δ)‖₁.
+
+    `starts` and `columns` list the free entries of one triangle, row by row. `values` holds Θ + Δ
+    at those entries and `moved` holds Δ W; both are updated in place. Returns the number of sweeps,
+    and whether the last one found each entry within `allowed` of its optimality condition.
+    """
     size = len(w)
-    column = np.empty(size)
-    current = -1
-    worst = 0.0
-    for e in range(len(rows)):
-        j, i = rows[e], columns[e]
-        if j != current:
-            current = j
+    column = np.empty(size, w.dtype)
+    single = np.empty(1, w.dtype)
+    order = np.arange(size)
+    for sweep in range(max_sweeps):
+        settled = True
+        for turn in range(size):
+            # A fixed order is many times slower when all regions share one strong component.
+            seed = seed * 48271 % 2147483647
+            pick = turn + seed % (size - turn)
+            j = order[pick]
+            order[pick] = order[turn]
+            order[turn] = j
+            if starts[j] == starts[j + 1]:
+                continue
             for k in range(size):
-                column[k] = u[k, j]
-        slope = gradient[e]
-        for k in range(size):
-            slope += w[i, k] * column[k]
-        curvature = w[i, i] * w[j, j] + (w[i, j] ** 2 if i != j else 0.0)
-        pull = curvature * values[e] - slope
-        new = (max(pull - penalty[e], 0.0) + min(pull + penalty[e], 0.0)) / curvature
-        step = new - values[e]
-        if step != 0.0:
-            worst = max(worst, abs(step) * curvature)
-            values[e] = new
-            for k in range(size):
-                u[i, k] += step * w[j, k]
-            if i != j:
+                column[k] = moved[k, j]
+            for entry in range(starts[j], starts[j + 1]):
+                i = columns[entry]
+                # Passing scalars through `single` keeps the vector loops in the precision of W.
+                single[0] = 0.0
+                change = single[0]
                 for k in range(size):
-                    u[j, k] += step * w[i, k]
-            column[i] = u[i, j]
-            column[j] = u[j, j]
-    return worst
+                    change += w[i, k] * column[k]
+                curvature = 1.0 if i == j else 1.0 + w[i, j] * w[i, j]
+                pull = curvature * values[entry] - gradient[entry] - change
+                value = 0.0
+                if abs(pull) > penalty[entry]:
+                    value = (pull - np.copysign(penalty[entry], pull)) / curvature
+                if value == values[entry]:
+                    continue
+                single[0] = value - values[entry]
+                step = single[0]
+                values[entry] = value
+                if abs(step) * curvature > allowed[entry]:
+                    settled = False
+                for k in range(size):
+                    moved[i, k] += step * w[j, k]
+                if i != j:
+                    for k in range(size):
+                        moved[j, k] += step * w[i, k]
+                column[i] = moved[i, j]
+                column[j] = moved[j, j]
+        if settled:
+            return sweep + 1, True
+    return max_sweeps, False
+
+
+def needs_compiling() -> bool:
+    """Tell whether the first fit will have to compile, as it does once after each installation."""
+    if descend.signatures:
+        return False
+    written = Path(__file__).stat().st_mtime
+    saved = Path(descend.stats.cache_path).glob("kernels.descend-*.nbi")
+    return not any(index.stat().st_mtime >= written for index in saved)

@@ -1,20 +1,40 @@
-"""Solve STRINGS at one penalty or along a path."""
+"""Solve STRINGS at one penalty or along a path, on a working set of nodes that grows as needed."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from intersubject.arrays import Indices
+from intersubject.arrays import Floats, Indices
+from intersubject.covariance.gradient import Gradient
 from intersubject.covariance.sources import Covariance
 from intersubject.errors import ConvergenceError
-from intersubject.solver.kernels import sweep
+from intersubject.memory import require_memory
+from intersubject.parallel import single_blas_thread
+from intersubject.solver.newton import Subproblem
+
+MAX_ITERATIONS = 500
+# Steps in a row that may fail to lower the violation on one working set.
+PATIENCE = 40
+# The working set at most doubles in a round, or grows by this many nodes if that is more.
+MIN_GROWTH = 64
+# While nodes are still being added, solve only to this share of their violation.
+LOOSENESS = 0.2
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The STRINGS estimate at one penalty."""
+    """The STRINGS estimate at one penalty.
+
+    Attributes:
+        theta: The sparse symmetric estimate. Its cross blocks estimate the precision matrix's.
+        alpha: The penalty.
+        kkt_violation: The largest violation of the optimality conditions, over all entries.
+        nodes: The columns that have a link to another group, in increasing order.
+        n_iterations: Newton steps taken.
+        n_sweeps: Sweeps of coordinate descent, summed over those steps.
+    """
 
     theta: sparse.csr_array
     alpha: float
@@ -33,49 +53,15 @@ def solve(
     ridge: float = 0.0,
     penalise_within: bool = True,
 ) -> Solution:
-    """Minimise tr(Θ S) − logdet(I + (D + ridge I) Θ) + alpha ‖Θ‖₁."""
-    s = source.matrix
-    within = source.groups[:, None] == source.groups
-    d = s * within + ridge * np.eye(len(s))
-    penalty = alpha * (~within | penalise_within)
-    e, v = linalg.eigh(d)
-    root = v * np.sqrt(np.maximum(e, 0))
-    theta = np.zeros_like(s) if start is None else start.theta.toarray()
+    """Minimise tr(Θ S) − logdet(I + (D + ridge I) Θ) + alpha ‖Θ‖₁ to a violation of `tol`.
 
-    def evaluate(t):  # type: ignore[no-untyped-def]
-        try:
-            c = linalg.cholesky(np.eye(len(s)) + root.T @ t @ root, lower=True)
-        except linalg.LinAlgError:
-            return np.inf, None
-        return (t * s + penalty * abs(t)).sum() - 2 * np.log(c.diagonal()).sum(), c
+    Without `penalise_within` the penalty covers only the cross blocks, and `ridge` must be zero.
 
-    value, c = evaluate(theta)
-    sweeps = 0
-    for iteration in range(300):
-        half = linalg.solve_triangular(c, root.T, lower=True)
-        w = np.ascontiguousarray(half.T @ half)
-        g = s - w
-        excess = np.where(theta != 0, abs(g + penalty * np.sign(theta)), abs(g) - penalty)
-        worst = max(float(excess.max()), 0.0)
-        if worst <= tol:
-            nodes = np.flatnonzero(((theta != 0) & ~within).any(axis=1))
-            return Solution(sparse.csr_array(theta), alpha, worst, nodes, iteration, sweeps)
-        r, k = np.nonzero(np.triu((theta != 0) | (excess > 0.3 * worst)))
-        values, u, gradient, weights = theta[r, k], np.zeros_like(s), g[r, k], penalty[r, k]
-        r, k = r.copy(), k.copy()
-        for _ in range(500):
-            sweeps += 1
-            if sweep(w, u, r, k, gradient, weights, values) < 0.03 * worst:
-                break
-        target = np.zeros_like(s)
-        target[r, k] = target[k, r] = values
-        for step in 0.5 ** np.arange(40):
-            trial = (1 - step) * theta + step * target
-            new, c = evaluate(trial)
-            if new < value + 1e-11:
-                break
-        theta, value = trial, new
-    raise ConvergenceError(f"STRINGS stopped at a violation of {worst:.2g}; raise alpha or tol.")
+    Raises:
+        ConvergenceError: `tol` could not be reached.
+    """
+    guesses = [] if start is None else [start.theta]
+    return _Solver(source, tol, ridge, penalise_within).solve(alpha, guesses)
 
 
 def solve_path(
@@ -86,10 +72,128 @@ def solve_path(
     ridge: float = 0.0,
     penalise_within: bool = True,
 ) -> Iterator[Solution]:
-    """Yield the solution at each penalty in turn, each started from the last."""
-    last = None
+    """Yield `solve` at each penalty in turn, lazily. Decreasing penalties are fastest."""
+    solver = _Solver(source, tol, ridge, penalise_within)
+    recent: list[Solution] = []
     for alpha in alphas:
-        last = solve(
-            source, alpha, tol=tol, start=last, ridge=ridge, penalise_within=penalise_within
+        guesses = [solution.theta for solution in recent[:1]]
+        if len(recent) == 2 and alpha < recent[0].alpha < recent[1].alpha:
+            guesses.insert(0, _extrapolated(*recent, alpha))
+        recent = [solver.solve(alpha, guesses), *recent[:1]]
+        yield recent[0]
+
+
+def in_units(tol: float, alpha: float) -> float:
+    """Tighten `tol` for a covariance in tiny units, where it would accept any answer."""
+    return tol * min(1.0, 100 * alpha)
+
+
+def _extrapolated(last: Solution, before: Solution, alpha: float) -> sparse.csr_array:
+    """Follow the secant through two solutions, stopping each entry at zero."""
+    reach = min(np.log(alpha / last.alpha) / np.log(last.alpha / before.alpha), 1.0)
+    guess = (1 + reach) * last.theta - reach * before.theta
+    return guess.multiply(guess.multiply(last.theta) > 0)
+
+
+class _Solver:
+    """Solves one source at any penalty, and keeps what its last check saw of the idle nodes."""
+
+    def __init__(self, source: Covariance, tol: float, ridge: float, penalise_within: bool) -> None:
+        self.source, self.tol = source, tol
+        self.ridge, self.penalise_within = ridge, penalise_within
+        # The largest gradient in each idle node's row. It only guides the next working set.
+        self.peaks = np.zeros(len(source.groups))
+
+    def solve(self, alpha: float, guesses: list[sparse.csr_array]) -> Solution:
+        groups = self.source.groups
+        tol = in_units(self.tol, alpha)
+        theta = guesses[-1] if guesses else sparse.csr_array((len(groups), len(groups)))
+        working = np.flatnonzero(np.diff(theta.indptr))
+        excess = self.peaks - alpha
+        excess[working] = 0.0
+        problem = None
+        sweeps: list[int] = []
+        while True:
+            grown, crowded = _grown(working, excess, tol)
+            target = max(tol, LOOSENESS * excess.max()) if crowded else tol
+            # These matrices are too small for a second BLAS thread to pay.
+            with single_blas_thread:
+                if len(grown) > len(working) or (problem is None and len(grown)):
+                    working = grown
+                    problem = self._subproblem(working, alpha, guesses)
+                if problem is not None:
+                    sweeps += _converge(problem, target, alpha)
+                    theta = _embedded(problem, working, len(groups))
+                    guesses = [theta]
+            excess = self._idle_excess(problem, working, alpha, tol)
+            violation = max(float(excess.max()), problem.violation if problem else 0.0)
+            if violation <= tol:
+                rows, columns = theta.nonzero()
+                nodes = np.unique(rows[groups[rows] != groups[columns]]).astype(np.intp)
+                return Solution(theta, float(alpha), violation, nodes, len(sweeps), sum(sweeps))
+
+    def _subproblem(
+        self, working: Indices, alpha: float, guesses: list[sparse.csr_array]
+    ) -> Subproblem:
+        size = len(working)
+        # A dozen square matrices, and a few copies of these nodes' rows of S for the check.
+        need = 8 * size * (12 * size + 6 * len(self.source.groups))
+        require_memory(need, f"A penalty as low as {alpha:.3g}, with {size:,} nodes in play,")
+        return Subproblem(
+            self.source.block(working, working),
+            self.source.groups[working],
+            alpha,
+            self.ridge,
+            self.penalise_within,
+            [guess[working].tocsc()[:, working].toarray(order="C") for guess in guesses],
         )
-        yield last
+
+    def _idle_excess(
+        self, problem: Subproblem | None, working: Indices, alpha: float, tol: float
+    ) -> Floats:
+        """Return the worst violation in the row of each node outside the working set."""
+        size = len(self.source.groups)
+        if len(working) == size:
+            self.peaks = np.zeros(size)
+            return np.zeros(size)
+        used, core = working, np.empty((0, 0))
+        if problem is not None:
+            # W = D − D K D, with K = Θ − Θ W Θ supported on the nodes that Θ uses.
+            kept = np.flatnonzero(problem.theta.any(axis=1))
+            theta, fitted = (m[kept].take(kept, axis=1) for m in (problem.theta, problem.fitted))
+            used, core = working[kept], theta - theta @ fitted @ theta
+        gradient = Gradient(used, core, self.ridge, alpha, alpha * self.penalise_within, tol)
+        excess = self.source.excess(gradient, working)
+        self.peaks = excess + alpha if self.penalise_within else np.zeros(size)
+        return np.maximum(excess, 0.0)
+
+
+def _grown(working: Indices, excess: Floats, tol: float) -> tuple[Indices, bool]:
+    """Add the worst violators to the working set, and tell whether some had to wait."""
+    violators = np.flatnonzero(excess > tol)
+    room = max(MIN_GROWTH, len(working))
+    worst = violators[np.argsort(-excess[violators], kind="stable")[:room]]
+    return np.union1d(working, worst), len(violators) > room
+
+
+def _converge(problem: Subproblem, tol: float, alpha: float) -> list[int]:
+    """Take Newton steps until the violation is within `tol`, and return each step's sweeps."""
+    sweeps: list[int] = []
+    best, best_at = problem.violation, 0
+    while not problem.violation <= tol:
+        stalled = len(sweeps) >= min(best_at + PATIENCE, MAX_ITERATIONS)
+        if stalled or not problem.step(tol):
+            raise ConvergenceError(
+                f"STRINGS could not bring the optimality violation below {best:.2g} at"
+                f" alpha={alpha:.3g}; raise tol or alpha, or standardise the columns."
+            )
+        sweeps.append(problem.n_sweeps)
+        if problem.violation < best:
+            best, best_at = problem.violation, len(sweeps)
+    return sweeps
+
+
+def _embedded(problem: Subproblem, working: Indices, size: int) -> sparse.csr_array:
+    rows, columns = np.divmod(problem.support, len(working))
+    values = problem.theta.flat[problem.support]
+    return sparse.csr_array((values, (working[rows], working[columns])), shape=(size, size))

@@ -1,0 +1,62 @@
+import threading
+
+import joblib
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from intersubject import InputError
+from intersubject.parallel import parallel_map, workers
+
+
+def blas_threads(_=None):
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def thread(_):
+    return threading.get_ident()
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading", "loky"])
+def test_results_keep_their_order(backend):
+    with joblib.parallel_config(backend, n_jobs=2):
+        assert parallel_map(pow, iter(range(7)), 2) == [0, 1, 4, 9, 16, 25, 36]
+        assert parallel_map(pow, [], 2) == []
+
+
+def test_tasks_run_side_by_side():
+    meeting = threading.Barrier(2, timeout=20)
+    with joblib.parallel_config(n_jobs=2):
+        assert sorted(parallel_map(lambda _: meeting.wait(), range(2))) == [0, 1]
+
+
+@pytest.mark.parametrize("limit", [workers, joblib.parallel_config])
+def test_one_job_stays_on_this_thread(limit):
+    with limit(n_jobs=1):
+        assert set(parallel_map(thread, range(4))) == {threading.get_ident()}
+
+
+def test_a_map_inside_another_is_serial():
+    def inner(_):
+        return set(parallel_map(thread, range(4))) == {threading.get_ident()}
+
+    with joblib.parallel_config(n_jobs=2):
+        assert all(parallel_map(inner, range(3)))
+    assert all(joblib.Parallel(2, "threading")(joblib.delayed(inner)(i) for i in range(3)))
+
+
+def test_blas_is_limited_inside_and_restored_after_an_error():
+    np.ones((2, 2)) @ np.ones((2, 2))
+    with threadpool_limits(2):
+        before = blas_threads()
+        assert all(counts <= {1} for counts in parallel_map(blas_threads, range(3)))
+        with pytest.raises(ZeroDivisionError):
+            parallel_map(divmod, range(3), 0)
+        assert blas_threads() == before
+        with workers(1):
+            assert blas_threads() <= {1}
+
+
+def test_no_jobs_is_refused():
+    with pytest.raises(InputError, match="1 or more"), workers(0):
+        pass

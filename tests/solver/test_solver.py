@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+
+import intersubject as isa
+from benchmarks.speed.problems import (
+    correlation,
+    cvxpy_strings,
+    kkt_violation,
+    planted_pair,
+    studyforrest_halves,
+    zscored,
+)
+from intersubject.covariance.sources import DataCovariance, MatrixCovariance
+from intersubject.solver.path import solve, solve_path
+
+EXACT = {"eps": 1e-9, "max_iters": 200_000}
+
+
+def tables(n, sizes, seed=0):
+    rng = np.random.default_rng(seed)
+    shared = rng.standard_normal((n, 2))
+    return [
+        zscored(shared @ rng.standard_normal((2, size)) + rng.standard_normal((n, size)))
+        for size in sizes
+    ]
+
+
+@pytest.mark.parametrize(
+    ("n", "sizes", "ridge"),
+    [(60, (5, 5), 0), (60, (2, 7), 0), (40, (3, 4, 5), 0), (6, (8, 5), 0), (6, (8, 5), 0.5)],
+)
+def test_both_sources_agree_with_cvxpy(n, sizes, ridge):
+    data = tables(n, sizes)
+    matrix, groups, top = correlation(*data)
+    expected = cvxpy_strings(matrix, groups, 0.25 * top, ridge, **EXACT)
+    assert (np.abs(expected[groups[:, None] != groups]) > 1e-3).sum() >= 4
+    for source in MatrixCovariance(matrix, groups), DataCovariance(data):
+        assert source.alpha_max == pytest.approx(top, abs=1e-12)
+        solution = solve(source, 0.25 * top, tol=1e-8, ridge=ridge)
+        np.testing.assert_allclose(solution.theta.toarray(), expected, atol=1e-5)
+
+
+def test_unpenalised_within_blocks_agree_with_cvxpy():
+    data = tables(50, (6, 5))
+    matrix, groups, top = correlation(*data)
+    expected = cvxpy_strings(matrix, groups, 0.5 * top * (groups[:, None] != groups), **EXACT)
+    for source in MatrixCovariance(matrix, groups), DataCovariance(data):
+        solution = solve(source, 0.5 * top, tol=1e-8, penalise_within=False)
+        np.testing.assert_allclose(solution.theta.toarray(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("n", [20, 300])
+def test_a_path_reports_its_true_violation_and_saves_steps(n):
+    data = tables(n, (90, 70))
+    matrix, groups, top = correlation(*data)
+    alphas = top * np.geomspace(1, 0.15, 12)
+    for source in MatrixCovariance(matrix, groups), DataCovariance(data):
+        path = list(solve_path(source, alphas, tol=1e-5))
+        assert path[0].theta.nnz == 0 < path[1].theta.nnz
+        for fit in path:
+            theta = fit.theta.toarray()
+            assert fit.kkt_violation <= 1e-5
+            actual = kkt_violation(matrix, groups, theta, fit.alpha)
+            assert actual == pytest.approx(fit.kkt_violation, abs=1e-10)
+            linked = (theta * (groups[:, None] != groups)).any(axis=1)
+            np.testing.assert_array_equal(fit.nodes, np.flatnonzero(linked))
+    assert path[-1].n_iterations < solve(source, alphas[-1], tol=1e-5).n_iterations
+    assert solve(source, alphas[-1], tol=1e-5, start=path[-1]).n_iterations == 0
+
+
+def test_studyforrest_is_solved_down_to_a_twentieth_of_alpha_max(real_data):
+    matrix, groups, top = correlation(*studyforrest_halves(real_data))
+    for share in 0.3, 0.1, 0.05:
+        fit = isa.strings(matrix, groups, share * top)
+        assert len(fit.nodes) > 40
+        assert kkt_violation(matrix, groups, fit.theta.toarray(), fit.alpha) <= 1e-6
+
+
+def test_column_order_and_units_do_not_matter():
+    matrix, groups, _ = correlation(*planted_pair(200, 15, 4, factors=2))
+    expected = isa.strings(matrix, groups, 0.1, 1e-9).theta.toarray()
+    order = np.random.default_rng(0).permutation(30)
+    labels = np.array(["b", "a"])[groups[order]]
+    for unit in 1e-26, 1.0, 1e4:
+        fit = isa.strings(unit * matrix[np.ix_(order, order)], labels, unit * 0.1)
+        actual = unit * fit.theta.toarray()
+        np.testing.assert_allclose(actual, expected[np.ix_(order, order)], atol=1e-4)
+
+
+def test_duplicated_and_empty_columns_are_solved():
+    x, y = tables(40, (4, 4))
+    data = np.hstack([x, x[:, :2], np.zeros((40, 1)), y, x[:, :1]])
+    matrix, groups = data.T @ data / 40, np.repeat([0, 1], [7, 5])
+    fit = isa.strings(matrix, groups, 0.05)
+    assert kkt_violation(matrix, groups, fit.theta.toarray(), 0.05) <= 1e-6
+
+
+def test_an_unreachable_tolerance_is_an_error():
+    matrix, groups, _ = correlation(*tables(50, (5, 5)))
+    with pytest.raises(isa.ConvergenceError, match="raise tol"):
+        isa.strings(matrix, groups, 0.05, tol=1e-20)
+
+
+def test_a_path_comes_back_in_the_order_given():
+    matrix, groups, _ = correlation(*tables(50, (5, 5)))
+    path = isa.strings_path(matrix, groups, [0.1, 2.0, 0.05, 0.1])
+    assert [fit.alpha for fit in path] == [0.1, 2.0, 0.05, 0.1]
+    assert path[1].theta.nnz == 0 < path[0].theta.nnz
+
+
+@pytest.mark.parametrize(
+    ("matrix", "groups", "alpha", "message"),
+    [
+        ([[1, 2], [2, 1]], [0, 1], 0.1, "indefinite"),
+        ([[1, 0.5], [0, 1]], [0, 1], 0.1, "not symmetric"),
+        ([[1, np.nan], [np.nan, 1]], [0, 1], 0.1, "NaN"),
+        (np.ones((3, 2)), [0, 1], 0.1, "square"),
+        ([["a", 0], [0, 1]], [0, 1], 0.1, "real numbers"),
+        (np.eye(2), [0, 0], 0.1, "one label"),
+        (np.eye(2), [0, 1, 1], 0.1, "each of 2"),
+        (np.eye(2), [0, 1], 0.0, "above zero"),
+        (np.eye(2), [0, 1], [0.1, 0.2], "one number"),
+    ],
+)
+def test_bad_input_is_named(matrix, groups, alpha, message):
+    with pytest.raises(isa.InputError, match=message):
+        isa.strings(matrix, groups, alpha)
