@@ -1,4 +1,4 @@
-"""Figures of results. Each function draws on the Matplotlib axes `ax`, or new ones, and returns them."""
+"""Figures of results. Each function draws on the axes `ax`, or on new ones, and returns them."""
 
 from intersubject.plotting.brain import plot_brain, plot_brain_map
 from intersubject.plotting.graphs import plot_degree, plot_regions, plot_two_sided

@@ -15,13 +15,16 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.plotting import style
 from intersubject.plotting.view import Source, View, effect_name
 
+MOST_EDGES = 150
 _MOST_POINTS = 2000
+_STROKES = {2: Path.LINETO, 3: Path.CURVE3, 4: Path.CURVE4}
 
 
 class _Projection(NamedTuple):
@@ -47,7 +50,7 @@ def plot_brain(
     results: Source,
     regions: pd.DataFrame | None = None,
     *,
-    max_edges: int = 150,
+    max_edges: int = MOST_EDGES,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw significant edges on a glass brain, seen from behind, the side and above.
@@ -78,7 +81,8 @@ def plot_brain(
         )
         ax.plot(*points[~ring].reshape(-1, 2).T, "o", ms=2.5, mew=0, color=style.INK, zorder=4)
         sizes = 20 + 110 * weight[ring]
-        ax.scatter(*points[ring, 0].T, sizes, facecolors="none", edgecolors=colours[ring], zorder=3)
+        x, y = points[ring, 0].T
+        ax.scatter(x, y, sizes, facecolors="none", edgecolors=colours[ring], zorder=3)
     itself = Line2D([], [], ls="", marker="o", mfc="none", mec=style.INK, label="same region")
     style.add_sign_legend(ax, itself)
     return ax
@@ -115,9 +119,9 @@ def plot_brain_map(
     many = len(shown) > 400
     sizes = (14 + 90 * np.abs(values[shown]) / scale.get_clim()[1]) / (6 if many else 1)
     ax = _glass(ax, everywhere)
-    points = np.vstack([each.place(everywhere[found[shown]]) for each in _PROJECTIONS])
+    x, y = np.vstack([each.place(everywhere[found[shown]]) for each in _PROJECTIONS]).T
     fills = scale.to_rgba(np.tile(values[shown], 3))
-    ax.scatter(*points.T, np.tile(sizes, 3), fills, edgecolors="white", lw=0.4, rasterized=many)
+    ax.scatter(x, y, np.tile(sizes, 3), fills, edgecolors="white", lw=0.4, rasterized=many)
     style.add_colourbar(ax, scale, label, width=0.014)
     return ax
 
@@ -145,10 +149,23 @@ def _outline(index: int) -> Path:
     projection = _PROJECTIONS[index]
     name = f"plotting/glass_brain_files/brain_schematics_{projection.drawing}.json"
     drawing = json.loads(files("nilearn").joinpath(name).read_bytes())
-    strokes = [item["pts"] for path in drawing["paths"] for item in path["items"]]
-    kinds = {2: Path.LINETO, 3: Path.CURVE3, 4: Path.CURVE4}
-    codes = [code for pts in strokes for code in (Path.MOVETO, *[kinds[len(pts)]] * len(pts[1:]))]
+    vertices: list[list[float]] = []
+    codes = []
+    for stroke in (item["pts"] for path in drawing["paths"] for item in path["items"]):
+        if vertices[-1:] != stroke[:1]:
+            vertices.append(stroke[0])
+            codes.append(Path.MOVETO)
+        vertices += stroke[1:]
+        codes += [_STROKES[len(stroke)]] * len(stroke[1:])
+    # Straight pieces take far less room in a file than the curves do.
+    outline = Path(vertices, codes).cleaned()
+    outline.simplify_threshold = 0.6
+    outline = outline.cleaned(simplify=True)
     start, end = np.reshape(drawing["metadata"]["bounds"], (2, 2)).T
-    shares = (np.concatenate(strokes) - start) / (end - start)
-    size = np.subtract(projection.high, projection.low)
-    return Path(shares * size + projection.low + projection.shift, codes)
+    scale = np.subtract(projection.high, projection.low) / (end - start)
+    return outline.transformed(
+        Affine2D()
+        .translate(*-start)
+        .scale(*scale)
+        .translate(*np.add(projection.low, projection.shift))
+    )

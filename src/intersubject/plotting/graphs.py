@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from intersubject.errors import InputError
@@ -11,7 +12,7 @@ from intersubject.plotting import style
 from intersubject.plotting.matrices import label_regions
 from intersubject.plotting.view import Source, View, effect_name
 
-_MOST_LINES = 300
+MOST_REGIONS, MOST_LINES = 30, 200
 _MOST_VECTOR_POINTS = 1000
 
 
@@ -19,7 +20,7 @@ def plot_two_sided(
     results: Source,
     regions: pd.DataFrame | None = None,
     *,
-    max_regions: int = 36,
+    max_regions: int = MOST_REGIONS,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw one subject's regions against the other's, with a line for each significant edge.
@@ -44,8 +45,8 @@ def plot_two_sided(
         chosen = [pd.unique(np.column_stack(ends).ravel())[:max_regions]] * 2
     else:
         chosen = [pd.unique(end)[:max_regions] for end in ends]
-    shown = np.isin(ends[0], chosen[0]) & np.isin(ends[1], chosen[1])
-    shown = np.flatnonzero(shown)[:_MOST_LINES][::-1]
+    inside = np.isin(ends[0], chosen[0]) & np.isin(ends[1], chosen[1])
+    shown = np.flatnonzero(inside)[:MOST_LINES][::-1]
     heights = []
     for x, side, nodes, end in zip((0, 1), sides, chosen, ends, strict=True):
         nodes = nodes[np.argsort(side.rank[nodes])]
@@ -56,15 +57,15 @@ def plot_two_sided(
         for label, y in zip(style.shortened(side.labels[nodes]), height[nodes], strict=True):
             align = "left" if x else "right"
             ax.text(1.08 * x - 0.04, y, label, ha=align, va="center", **style.VERBATIM)
-        ax.text(x, -0.015, view.side_titles[x], ha="center", va="bottom", fontweight="bold")
+        title = view.side_titles[x]
+        ax.text(x, -0.01, title, ha="center", va="bottom", fontweight="bold", **style.VERBATIM)
     along = np.linspace(0, 1, 17)
     ease = along**2 * (3 - 2 * along)
     curves = [np.c_[along, a + (b - a) * ease] for a, b in zip(*heights, strict=True)]
-    widths = 0.5 + 2.5 * style.relative(values[shown])
-    colours = style.edge_colours(values[shown])
-    ax.add_collection(LineCollection(curves, colors=colours, linewidths=widths, alpha=0.75))
-    longest = max(len(label) for side in sides for label in style.shortened(side.labels[:1000]))
-    margin = max(0.25, 0.036 * longest)
+    weight = style.relative(values[shown])
+    colours = to_rgba_array(style.edge_colours(values[shown]), alpha=0.45 + 0.5 * weight)
+    ax.add_collection(LineCollection(curves, colors=colours, linewidths=0.5 + 2.5 * weight))
+    margin = max(0.3, 0.038 * max(len(text.get_text()) for text in ax.texts))
     ax.set(xlim=(-margin, 1 + margin), ylim=(1, -0.05))
     style.add_sign_legend(ax)
     return ax
@@ -128,7 +129,5 @@ def plot_regions(
         ax.plot(x, values[among], "o", ms=size, mfc=face, mec=rim, label=label, rasterized=many)
     label_regions(ax.xaxis, side)
     ax.set_ylabel(effect_name(edges))
-    ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize=style.SMALL
-    )
+    style.add_legend_above(ax)
     return ax

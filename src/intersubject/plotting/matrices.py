@@ -39,8 +39,8 @@ def plot_isfc(
     scale = style.signed_scale(matrix, 99.9)
     ax.imshow(
         matrix[np.ix_(rows.order, columns.order)],
-        cmap=scale.cmap.with_extremes(bad=style.FAINT),
-        norm=scale.norm,
+        cmap=scale.cmap.resampled(65).with_extremes(bad=style.FAINT),
+        clim=scale.get_clim(),
         interpolation="none" if max(matrix.shape) <= _MOST_PIXELS else "antialiased",
     )
     _frame(ax, view, rows, columns)
@@ -60,14 +60,15 @@ def plot_edges(
     """
     view = View.of(results, regions)
     rows, columns = view.sides()
-    first, second, values = (part[::-1] for part in view.found(mirrored=True))
-    y, x = rows.rank[first], columns.rank[second]
+    first, second, values = view.found(mirrored=True)
+    # The strongest edges are drawn last, on top.
+    y, x, values = rows.rank[first][::-1], columns.rank[second][::-1], values[::-1]
     shape = np.array(view.edges.statistics.shape)
     ax = style.prepare(ax, (6, 5), frame=True)
     scale = style.signed_scale(values)
     # The palest colours are left out: a weak edge must not pass for none.
     scale.set_cmap(
-        ListedColormap(colormaps[style.DIVERGING](np.r_[0:0.3:64j, 0.7:1:64j]), name="edges")
+        ListedColormap(colormaps[style.DIVERGING](np.r_[0:0.3:16j, 0.7:1:16j]), name="edges")
     )
     if len(values) <= _MOST_MARKERS:
         # Past about 80 regions a marker is larger than its cell, so that one edge stays visible.
@@ -79,7 +80,7 @@ def plot_edges(
         image = np.full(pixels, np.nan)
         image[y * pixels[0] // shape[0], x * pixels[1] // shape[1]] = values
         extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
-        ax.imshow(image, scale.cmap, scale.norm, interpolation="none", extent=extent)
+        ax.imshow(image, scale.cmap, clim=scale.get_clim(), interpolation="none", extent=extent)
     _frame(ax, view, rows, columns)
     if len(values):
         style.add_colourbar(ax, scale, effect_name(view.edges))
@@ -128,7 +129,7 @@ def plot_networks(networks: Results | pd.DataFrame, *, ax: Axes | None = None) -
 def label_regions(axis: Axis, side: Side) -> None:
     """Mark the networks along an axis, or failing those, as many regions as fit."""
     if not side.networks:
-        step = 1 if len(side.order) <= _MOST_NAMED else -(-len(side.order) // 12)
+        step = 1 if len(side.order) <= _MOST_NAMED else -(-len(side.order) // 10)
         places = np.arange(0, len(side.order), step)
         return _name_ticks(axis, places, side.labels[side.order[places]].tolist())
     sizes = np.array(list(side.networks.values()))
@@ -154,6 +155,6 @@ def _frame(ax: Axes, view: View, rows: Side, columns: Side) -> None:
     ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
     ax.set_aspect("equal" if 0.5 <= height / width <= 2 else "auto")
     if not view.edges.symmetric:
-        ax.set_ylabel(view.side_titles[0], color=style.MUTED)
-        ax.set_xlabel(view.side_titles[1], color=style.MUTED)
+        ax.set_ylabel(view.side_titles[0], color=style.MUTED, **style.VERBATIM)
+        ax.set_xlabel(view.side_titles[1], color=style.MUTED, **style.VERBATIM)
         ax.xaxis.set_label_position("top")

@@ -1,5 +1,7 @@
 """Figures that show whether a result can be trusted."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -55,16 +57,16 @@ def plot_spectrum(
     ax = style.prepare(ax)
     decibels = 10 * np.log10((power / np.nanmax(power)).clip(1e-6))
     ax.plot(frequency, decibels, color=style.ACCENT, label="power")
-    across = {"transform": ax.get_xaxis_transform(), "linewidth": 0, "zorder": 0}
+    across: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "linewidth": 0, "zorder": 0}
     if not kept.all():
         ax.fill_between(frequency, 0, 1, where=~kept, color=style.FAINT, label="dropped", **across)
     if "weight" in table and table["weight"][kept].nunique() > 1:
         weight = table["weight"].where(kept, 0) / table["weight"][kept].max()
         label = "weight (0 to 1)"
-        ax.fill_between(frequency, weight, color=style.POSITIVE, alpha=0.2, label=label, **across)
+        ax.fill_between(frequency, weight, color=style.POSITIVE, alpha=0.13, label=label, **across)
     ax.set_xlabel("frequency (Hz)" if tr else "frequency (cycles a row)")
     ax.set(ylabel="power (dB)", xlim=(0, 0.5 / (tr or 1)))
-    ax.legend(loc="upper right", frameon=False, fontsize=style.SMALL)
+    style.add_legend_above(ax)
     return ax
 
 

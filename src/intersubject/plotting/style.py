@@ -1,4 +1,4 @@
-"""The look that all figures share. Colours are Okabe and Ito's, and a red–blue scale."""
+"""The look that all figures share. Colours stay distinct in colour blindness."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from intersubject.arrays import Floats
 
-POSITIVE, NEGATIVE, ACCENT = "#D55E00", "#0072B2", "#0072B2"
+POSITIVE, NEGATIVE, ACCENT = "#D55E00", "#0072B2", "#47657f"
 INK, MUTED, FAINT = "#1f2933", "#6b7580", "#d5dae0"
 DIVERGING = "RdBu_r"
 SMALL = 8.5
@@ -79,6 +79,18 @@ def add_sign_legend(ax: Axes, *others: Line2D) -> None:
         ncols=len(handles),
         frameon=False,
         fontsize=SMALL,
+    )
+
+
+def add_legend_above(ax: Axes) -> None:
+    """Put the legend in one line above `ax`, clear of the data."""
+    ax.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        frameon=False,
+        fontsize=SMALL,
+        borderpad=0,
     )
 
 

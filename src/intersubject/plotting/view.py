@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from intersubject.arrays import Floats, Indices
 from intersubject.errors import InputError
+from intersubject.plotting.style import shortened
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.summaries import MOST_NETWORKS
@@ -41,7 +43,7 @@ class Side:
         if not 1 < len(titles) <= MOST_NETWORKS:
             codes, titles = np.zeros(len(names), int), []
         # The prefix ends at a separator, and stays if only numbers would be left.
-        prefix = re.sub(r"[^_]*$", "", os.path.commonprefix(names))
+        prefix = re.sub(r"[^_]*$", "", os.path.commonprefix(names))  # noqa: RUF071
         labels = [name.removeprefix(prefix) for name in names]
         return cls(
             np.array(labels if all(label[:1].isalpha() for label in labels) else names, object),
@@ -58,15 +60,19 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A test, with its regions' details."""
+    """A test, with its regions' details, and whom the rows and the columns belong to."""
 
     edges: Edges
     regions: pd.DataFrame
+    side_titles: Sequence[str]
 
     @classmethod
     def of(cls, source: Source, regions: pd.DataFrame | None) -> Self:
         """Take the regions from `regions` if given, else from the results."""
+        titles = ["Subject A", "Subject B"]
         if isinstance(source, Results):
+            if len(source.summary.get("subjects") or ()) == 2:
+                titles = shortened(source.summary["subjects"], 18)
             regions = source.tables.get("regions") if regions is None else regions
             source = source.edges
         if not isinstance(source, Edges):
@@ -77,7 +83,7 @@ class View:
         regions = regions.rename(index=str)
         if regions.index.has_duplicates:
             raise InputError("regions lists a region twice; give each one row.")
-        return cls(source, regions)
+        return cls(source, regions, ("One subject", "Another") if source.symmetric else titles)
 
     def sides(self) -> tuple[Side, Side]:
         """Return the rows and the columns."""
@@ -88,11 +94,6 @@ class View:
     def side(self, names: tuple[str, ...]) -> Side:
         """Return the details of some regions."""
         return Side.of(names, self.regions)
-
-    @property
-    def side_titles(self) -> tuple[str, str]:
-        """What the rows and the columns are regions of."""
-        return ("One subject", "The others") if self.edges.symmetric else ("Subject A", "Subject B")
 
     def found(self, mirrored: bool = False) -> tuple[Indices, Indices, Floats]:
         """Return significant edges' rows, columns and values, strongest first.

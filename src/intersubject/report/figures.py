@@ -1,20 +1,22 @@
 """Which figures a result calls for, drawn as SVG without pyplot."""
 
 import warnings
-from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
+from urllib.parse import quote
 
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from intersubject import plotting
+from intersubject.plotting.brain import MOST_EDGES
+from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.style import INK
-from intersubject.plotting.view import effect_name
+from intersubject.plotting.view import View, effect_name
 from intersubject.report.findings import is_contrast
 from intersubject.report.tables import tests_of
 from intersubject.results.bundle import Results
@@ -42,12 +44,12 @@ class _Frame:
     margins: tuple[float, float, float, float]
 
 
-_SQUARE = _Frame((5.6, 4.85), (1.1, 0.95, 0.9, 0.25))
-_CHART = _Frame((5.6, 3.2), (0.7, 0.55, 0.2, 0.15))
-_NAMED_CHART = _Frame((5.6, 3.2), (0.7, 0.95, 0.1, 0.15))
+_HALF = 5.6
+_CHART = _Frame((_HALF, 3.2), (0.7, 0.55, 0.2, 0.3))
+_NAMED_CHART = _Frame((_HALF, 3.2), (0.7, 0.95, 0.1, 0.3))
 _WIDE_CHART = _Frame((11.4, 3.6), (0.8, 1.0, 0.2, 0.35))
 _BRAIN = _Frame((11.4, 4.1), (0.2, 0.35, 0.9, 0.05))
-_SMALL_BRAIN = _Frame((5.6, 1.9), (0, 0.05, 0.7, 0.05))
+_SMALL_BRAIN = _Frame((_HALF, 1.9), (0, 0.05, 0.7, 0.05))
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def draw_figures(results: Results) -> dict[str, list[Picture]]:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for plans in (_graph, _anatomy, _further, _quality):
             for section, title, caption, plot, frame in plans(results):
-                wide = frame.size[0] > _SQUARE.size[0]
+                wide = frame.size[0] > _HALF
                 pictures[section].append(Picture(title, caption, _draw(plot, frame), wide))
     return pictures
 
@@ -83,7 +85,20 @@ def _draw(plot: Callable[..., Axes], frame: _Frame) -> str:
     plot(ax=figure.add_axes((left / width, bottom / height, *inner)))
     svg = BytesIO()
     figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
+    return "data:image/svg+xml," + quote(b" ".join(svg.getvalue().split()), safe=" /:;=,+()")
+
+
+def _room(names: Iterable[object], limit: int) -> float:
+    """Return the inches that tick labels need, when shortened to `limit` characters."""
+    return 0.15 + 0.072 * min(max(len(str(name)) for name in names), limit)
+
+
+def _square(results: Results) -> _Frame:
+    """Return the frame of a matrix, as large as its labels allow."""
+    sides = View.of(results, None).sides()
+    room = max(_room(side.networks or side.labels, 13) for side in sides)
+    left = room + 0.25 * (not results.edges.symmetric)
+    return _Frame((_HALF, _HALF - left - 0.9 + room + 0.25), (left, room, 0.9, 0.25))
 
 
 def _located(results: Results) -> bool:
@@ -107,27 +122,27 @@ def _graph(results: Results) -> Iterator[_Plan]:
                 "as well as direct ones. Grey marks regions that were left out."
             )
             plot = partial(plotting.plot_isfc, results)
-            yield "graph", "Plain correlation (ISFC)", caption, plot, _SQUARE
+            yield "graph", "Plain correlation (ISFC)", caption, plot, _square(results)
         title = "What remains after conditioning" if conditional else "Significant correlations"
         caption = "Significant edges only."
     if edges.regions_a == edges.regions_b:
         caption += " The diagonal joins each region to the same region in another person."
-    yield "graph", title, caption, partial(plotting.plot_edges, results), _SQUARE
+    yield "graph", title, caption, partial(plotting.plot_edges, results), _square(results)
     if not edges.n_significant:
         return
     involved = int((edges.degree() > 0).sum())
-    height = 1.6 + 0.15 * min(max(involved, 8), 36)
-    caption = (
-        f"{'Every edge' if involved <= 36 and edges.n_significant <= 150 else 'The strongest edges'}"
-        ", with thicker lines for stronger ones. Lines have no direction."
-    )
+    height = 1.2 + 0.16 * min(max(involved, 8), MOST_REGIONS)
+    caption = "Every significant edge."
+    if involved > MOST_REGIONS or 2 * edges.n_significant > MOST_LINES:
+        caption = "Edges among the regions that have the strongest ones."
+    caption += " Thicker lines are stronger, and lines have no direction."
     if edges.symmetric:
         caption += " In a group an edge between two regions holds both ways, and so forms a cross."
-    frame = _Frame((5.6, height), (0.05, 0.4, 0.05, 0.05))
+    frame = _Frame((_HALF, height), (0.05, 0.4, 0.05, 0.05))
     yield "graph", "Side by side", caption, partial(plotting.plot_two_sided, results), frame
     caption = f"Significant edges at each region; {counted(involved, 'region')} with one or more."
-    plot = partial(plotting.plot_degree, results, max_regions=30)
-    frame = _Frame((5.6, height), (1.8, 0.55, 0.3, 0.25))
+    plot = partial(plotting.plot_degree, results, max_regions=MOST_REGIONS)
+    frame = _Frame((_HALF, height), (_room(edges.degree().index, 24), 0.55, 0.3, 0.25))
     yield "graph", "Best-connected regions", caption, plot, frame
 
 
@@ -138,8 +153,9 @@ def _anatomy(results: Results) -> Iterator[_Plan]:
     if _located(results):
         title, caption = "Significant regions", "Size and colour give each region's value."
         if edges.regions_b is not None:
+            many = edges.n_significant > MOST_EDGES
             caption = (
-                f"{'Every edge' if edges.n_significant <= 150 else 'The strongest 150 edges'}, "
+                f"{f'The strongest {MOST_EDGES}' if many else 'Significant'} edges, "
                 "from behind, the side and above. Both ends are drawn in one brain, though they "
                 "lie in different people. Larger rings and thicker lines are stronger."
             )
@@ -152,7 +168,7 @@ def _anatomy(results: Results) -> Iterator[_Plan]:
             "are shuffled, adjusted for the number of cells."
         )
         plot = partial(plotting.plot_networks, results)
-        yield "networks", "Edges between networks", caption, plot, _SQUARE
+        yield "networks", "Edges between networks", caption, plot, _square(results)
 
 
 def _further(results: Results) -> Iterator[_Plan]:
@@ -171,7 +187,7 @@ def _further(results: Results) -> Iterator[_Plan]:
                 yield f"{family}s", name, caption, plot, _SMALL_BRAIN
             else:
                 plot = partial(plotting.plot_edges, edges, regions)
-                yield f"{family}s", name, caption, plot, _SQUARE
+                yield f"{family}s", name, caption, plot, _square(results)
     if len(results.tables.get("lags", ())):
         caption = "Numbers count the significant edges at that lag."
         yield "lags", "The scan", caption, partial(plotting.plot_lags, results), _CHART
@@ -191,6 +207,9 @@ def _quality(results: Results) -> Iterator[_Plan]:
     )
     yield "quality", "QQ plot of z", caption, partial(plotting.plot_qq, results), _CHART
     if len(results.tables.get("spectrum", ())):
-        caption = "The power that was flattened to make the rows independent."
+        caption = (
+            "The power that was flattened to make the rows independent. Any weights favour the "
+            "frequencies in which subjects share most."
+        )
         plot = partial(plotting.plot_spectrum, results)
         yield "quality", "Spectrum", caption, plot, _CHART

@@ -188,6 +188,5 @@ def _sensitivity(results: Results) -> str:
     effect = "difference" if is_contrast(results) else effect_name(edges)
     return (
         f"A lone {unit(edges)} with a {effect} of {size} would have been found {POWER:.0%} of "
-        "the time. Weaker ones may well exist: to see one half that size takes roughly four "
-        "times as many rows."
+        "the time. Weaker ones may exist and have been missed."
     )

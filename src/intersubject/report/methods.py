@@ -25,8 +25,9 @@ _REFERENCES = {
         "Journal of Statistics 6(2), 65–70."
     ),
     _MA: (
-        "Ma C, Lu J, Liu H (2021). Inter-subject analysis. Journal of the American Statistical "
-        "Association 116(534). Preprint: arXiv:1709.07036."
+        "Ma C, Lu J, Liu H (2021). Journal of the American Statistical Association 116(534). "
+        "Preprint: Inter-subject analysis: inferring sparse interactions with dense intra-graphs, "
+        "arXiv:1709.07036."
     ),
     _SIMONY: (
         "Simony E, Honey CJ, Chen J, Lositsky O, Yeshurun Y, Wiesel A, Hasson U (2016). Dynamic "
@@ -72,7 +73,7 @@ def _rows(results: Results) -> Iterator[str]:
         yield "Rows were treated as independent samples."
         return
     if rows.get("startup"):
-        yield f"Scanner start-up was cut from the beginning of runs ({counted(rows['startup'], 'volume')} in all)."
+        yield f"Scanner start-up was cut ({counted(rows['startup'], 'volume')} over all runs)."
     if rows.get("spikes"):
         yield f"Spikes were censored ({counted(rows['spikes'], 'time point')} over all subjects)."
     if not rows.get("kept") or effect_name(results.edges) == "correlation":

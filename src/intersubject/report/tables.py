@@ -1,7 +1,7 @@
 """The page's tables, each of bounded length."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from intersubject.results.bundle import Results
 from intersubject.results.display import counted, unit
 from intersubject.results.edges import Edges
 
-MOST_EDGES, MOST_OTHERS = 5000, 200
+MOST_EDGES, MOST_OTHERS = 3000, 200
 _MOST_ROWS, _MOST_FURTHER_TESTS, _MOST_FURTHER_EDGES = 500, 40, 15
 _HEADINGS = {
     "region_a": "region A",
@@ -33,8 +33,8 @@ _HEADINGS = {
 _ROW_COUNTS = {
     "recorded": "Recorded",
     "startup": "Cut as scanner start-up",
-    "censored": "Censored in the input",
-    "spikes": "Censored as spikes",
+    "censored": "Censored in one subject or more",
+    "spikes": "Spikes censored, over all subjects",
     "kept": "Independent rows analysed",
 }
 
@@ -122,7 +122,9 @@ def network_table(results: Results) -> Table | None:
     table = results.tables.get("networks")
     if table is None or not table["n_significant"].any():
         return None
-    return _table(table[table["n_significant"] > 0].sort_values("p", kind="stable"))
+    table = table[table["n_significant"] > 0].sort_values("p", kind="stable")
+    shown = _table(table.drop(columns="significant"))
+    return replace(shown, faded=(~table["significant"]).tolist())
 
 
 def rows_table(results: Results) -> Table | None:

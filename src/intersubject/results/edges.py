@@ -181,7 +181,7 @@ class Edges:
         if self.regions_b is not None:
             sides = {"region_a": self.regions_a, "region_b": self.regions_b}
         low, high = self._interval(level)
-        numbers = {
+        numbers: dict[str, np.ndarray] = {
             "partial_correlation": columns["partial_correlation"],
             "estimate": columns["estimate"],
             "ci_low": low,
@@ -196,7 +196,8 @@ class Edges:
         table = {
             side: pd.Index(names).take(positions[entries])
             for (side, names), positions in zip(sides.items(), index, strict=True)
-        } | {name: values[entries] for name, values in numbers.items()}
+        }
+        table |= {name: values[entries] for name, values in numbers.items()}
         if "kind" in table:
             kinds = pd.Series(table["kind"][table["significant"]], dtype=str)
             table["kind"] = kinds.set_axis(np.flatnonzero(table["significant"]))

@@ -38,6 +38,11 @@ def check_destination(folder: Folder, overwrite: bool = False) -> None:
         raise InputError(f"{existing} is not a folder; choose a folder for the results.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"{existing} cannot be written to; choose another folder for the results.")
+    for path in (folder / "tables", folder / "tests"):
+        if os.path.lexists(path) and not path.is_dir():
+            raise InputError(
+                f"{path} is a file, where results need a folder; choose another folder."
+            )
     taken = [name for name in _MAIN_FILES if os.path.lexists(folder / name)]
     if taken and not overwrite:
         raise InputError(
@@ -69,7 +74,7 @@ def write_results(
         summary = {"format_version": None, **results.summary, "saved_files": saved}
         summary["format_version"] = FORMAT_VERSION
         (new / SUMMARY).write_text(to_json(summary, indent=2) + "\n", encoding="utf-8")
-        (new / REPORT).write_text(report, encoding="utf-8")
+        (new / REPORT).write_bytes(report.encode(errors="replace"))
         write_archive(results, new / ARCHIVE)
         check_destination(folder, overwrite)  # Another run may have finished meanwhile.
         _move_in(new, folder, earlier, workspace)
@@ -79,7 +84,7 @@ def write_report(folder: Folder, report: str) -> Path:
     """Replace the page of saved results, and return its path."""
     folder = Path(folder).expanduser()
     with _workspace(folder) as workspace:
-        (workspace / REPORT).write_text(report, encoding="utf-8")
+        (workspace / REPORT).write_bytes(report.encode(errors="replace"))
         return (workspace / REPORT).replace(folder / REPORT)
 
 
@@ -173,3 +178,6 @@ def _move_in(new: Path, folder: Path, earlier: set[str], workspace: Path) -> Non
             for source, target in reversed(begun):
                 if not os.path.lexists(source):
                     target.replace(source)
+    for name in earlier.difference(_MAIN_FILES):
+        with suppress(OSError):  # Only a folder that is now empty goes.
+            (folder / name).parent.rmdir()

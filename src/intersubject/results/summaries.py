@@ -1,7 +1,7 @@
 """A graph summed up by region and by network, and the size of effect that it could have shown."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from intersubject.inference.multiplicity import benjamini_hochberg
 if TYPE_CHECKING:
     from intersubject.results.edges import Edges
 
-Networks = Mapping[str, Any] | pd.Series | Sequence[Any] | np.ndarray
+Networks: TypeAlias = Mapping[str, Any] | pd.Series | Sequence[Any] | np.ndarray
 
 MOST_NETWORKS = 50
 POWER = 0.8
@@ -54,7 +54,7 @@ def degree(edges: "Edges", side: str | None) -> pd.Series:
     index, _ = edges.significant_entries()
     ends = [place[axis] for place, axis in zip(places, index, strict=True)]
     if side is None or edges.symmetric:
-        shown = np.arange(len(names))
+        shown: Indices = np.arange(len(names))
         touched = np.r_[ends[0], ends[-1][ends[-1] != ends[0]]]
         known = tested.any(axis=0)
     else:

@@ -24,7 +24,7 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
 
     `DataFrame.to_csv` formats numbers one call at a time, which would take most of a save.
     """
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         file.write("\t".join(map(_cell, table.columns)) + "\n")
         for start in range(0, len(table), _ROWS_AT_ONCE):
             part = table.iloc[start : start + _ROWS_AT_ONCE]

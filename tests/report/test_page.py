@@ -1,0 +1,94 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from intersubject.report import tables
+from intersubject.report.methods import describe_methods
+from intersubject.report.page import render_report
+from intersubject.results.bundle import Results
+from tests.results.examples import edges_from, everything, planted, region_info, sparse_edges
+
+
+def located(edges, **arrays):
+    regions = region_info(edges.regions_a).rename_axis("region").reset_index()
+    return Results(edges, {}, tables={"regions": regions}, arrays=arrays)
+
+
+def test_no_edge_is_reported_with_what_could_have_been_seen():
+    page = render_report(Results(edges_from(planted(50, [])), {}))
+    assert "No significant edge was found" in page
+    assert "partial correlation of about 0.2 would have been found 80%" in page
+
+
+@pytest.mark.parametrize(
+    ("edges", "headline"),
+    [
+        (edges_from(np.array([9.0, 0, 1]), method="time-shift"), "1 region is correlated"),
+        (edges_from(np.array([[9.0]]), group=True), "1 edge links subjects"),
+        (edges_from(np.array([[9.0, 0, 8]]), ("a",), tuple("bcd")), "2 edges link"),
+        (edges_from(np.full((2, 2), np.nan), method="phase"), "No significant edge"),
+    ],
+)
+def test_edges_alone_are_enough_for_a_page(edges, headline):
+    assert f"<h1>{headline}" in render_report(Results(edges, {}))
+
+
+def test_the_page_stays_small_at_400_regions_with_most_edges_significant():
+    z = np.random.default_rng(0).normal(0, 9, (400, 400))
+    names = tuple(f"17Networks_RH_SalVentAttnA_ParOper_{index}" for index in range(400))
+    page = render_report(located(edges_from(z, names), isfc=z / 40))
+    assert len(page.encode()) < 5e6
+    assert f"The strongest {tables.MOST_EDGES:,} of the" in page
+
+
+def test_the_page_stays_small_at_voxel_size():
+    page = render_report(located(sparse_edges(25_000, 100_000)))
+    assert len(page.encode()) < 5e6
+    assert "Only edges with p &lt; 0.001 were saved" in page
+
+
+def test_the_methods_follow_the_settings():
+    results = everything()
+
+    def methods(details, summary=results.summary, **changes):
+        statistics = replace(results.edges.statistics, details=details)
+        edges = replace(results.edges, statistics=statistics, **changes)
+        text, references = describe_methods(replace(results, edges=edges, summary=summary))
+        return " ".join([text, *references])
+
+    sparse = methods({"conditioning": {"mode": "sparse", "regions": 7, "components": 4}})
+    for phrase in ("7 active regions", "whitened", "650 independent", "Hochberg Y", "flipped"):
+        assert phrase in sparse
+    full = methods(
+        {"conditioning": {"mode": "full"}},
+        {"settings": {"independent": True}},
+        method="conditional",
+        fwer=0.01,
+    )
+    for phrase in ("given all other regions", "independent samples", "Holm S", "rate of 1%"):
+        assert phrase in full
+    for phrase in ("STRINGS", "whitened", "spectra", "Hochberg", "flipped"):
+        assert phrase not in full
+
+
+def test_the_command_rebuilds_the_page_without_pyplot_or_a_backend(tmp_path):
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / "results" / "version-1", tmp_path / "saved"
+    )
+    script = (
+        "import sys, typer, matplotlib\n"
+        "from intersubject.cli.report import report\n"
+        "matplotlib.rcParams['svg.fonttype'] = 'path'\n"
+        "app = typer.Typer(); app.command()(report); app(standalone_mode=False)\n"
+        "assert 'matplotlib.pyplot' not in sys.modules\n"
+        "assert matplotlib.rcParams['svg.fonttype'] == 'path'"
+    )
+    run = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert "Warning" not in run.stderr
+    assert "<h1>6 edges link 3 subjects</h1>" in (folder / "report.html").read_text("utf-8")

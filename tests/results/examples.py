@@ -1,0 +1,95 @@
+"""Results with known contents, for the tests of saving, plots and the report."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from intersubject.inference.statistics import Statistics
+from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
+from intersubject.results.summaries import summary_tables
+
+AWKWARD = ("=1+1", "<b>x", "NA", "007", "-1", "12", "'quoted", 'a\t"b"', "$\\x$", "</script>", "視")
+
+
+def columns_of(z):
+    return {
+        "estimate": -z / 10,
+        "stderr": np.full(z.shape, 0.1),
+        "zscore": z,
+        "pvalue": 2 * special.ndtr(-np.abs(z)),
+        "partial_correlation": np.tanh(z / 25),
+    }
+
+
+def named(d):
+    return tuple(f"r{index}" for index in range(d))
+
+
+def edges_from(z, names=None, names_b=None, *, group=False, method=None, **rates):
+    columns, names = columns_of(z), names or named(len(z))
+    if group:
+        columns["kind"] = np.where(np.eye(len(z), dtype=bool), "same-region", "stimulus")
+    statistics = Statistics.from_dense(columns, symmetric=group, dof=600)
+    method = method or ("group-conditional" if group else "conditional")
+    return Edges(statistics, names, None if z.ndim == 1 else names_b or names, method, **rates)
+
+
+def planted(d, pairs):
+    """Return z-scores that are significant at `pairs` alone, in that order."""
+    z = 0.5 * np.cos(np.arange(d * d)).reshape(d, d)
+    for rank, pair in enumerate(pairs):
+        z[pair] = (9 + 3 / (1 + rank)) * (-1) ** rank
+    return z
+
+
+def sparse_edges(d, n, group=False):
+    rng = np.random.default_rng(0)
+    index = np.divmod(rng.choice(d * d, n, replace=False), d)
+    columns = columns_of(np.r_[np.full(n // 4, 8.0), np.full(n - n // 4, 3.6)] + rng.random(n) / 9)
+    if group:
+        index, columns["kind"] = tuple(np.sort(index, axis=0)), np.full(n, "intrinsic")
+    statistics = Statistics((d, d), index, columns, max(d * d, 10**8), group, cutoff=1e-3)
+    return Edges(statistics, named(d), named(d), "conditional")
+
+
+def region_info(names):
+    x, y, z = np.random.default_rng(0).uniform(-45, 45, (3, len(names)))
+    networks = np.resize(["visual", "<i>motor", "$\\y$"], len(names))
+    return pd.DataFrame({"network": networks, "x": x, "y": y, "z": z}, index=list(names))
+
+
+def everything():
+    """Return a group's results with every kind of content, and names that invite trouble."""
+    z = planted(len(AWKWARD), [(0, 0), (1, 2), (3, 4), (5, 5), (8, 9), (7, 10)])
+    z[6] = z[:, 6] = np.nan
+    edges = edges_from(z, AWKWARD, group=True)
+    frequency = np.linspace(0, 0.5, 6)
+    summary = {
+        "analysis": "group",
+        "version": "0.1.0",
+        "settings": {"fdr": 0.05, "fwer": None, "independent": False},
+        "subjects": ["007", "<img src=x>", "c"],
+        "tr": 2.0,
+        "inputs": [{"path": "study/a.csv", "sha256": "ab" * 32}],
+        "rows": {"recorded": 700, "startup": 10, "censored": 0, "spikes": 2, "kept": 650},
+        "dropped": [{"what": "region", "name": AWKWARD[6], "reason": "constant in 007"}],
+    }
+    tables = summary_tables(edges, region_info(AWKWARD)) | {
+        "subjects": pd.DataFrame(
+            {"subject": summary["subjects"], "isc": [0.2, 0.01, 0.3], "flag": [None, "low", None]}
+        ),
+        "spectrum": pd.DataFrame(
+            {"frequency": frequency, "power": 1 - frequency, "kept": frequency < 0.4, "weight": 1.0}
+        ),
+        "lags": pd.DataFrame(
+            {"lag": [-1, 0, 1], "n_significant": [0, 6, 1], "max_z": [3, 12, 5.0]}
+        ),
+    }
+    tests = {
+        "scene:../x": edges_from(z[:2, :2], AWKWARD[:2], fwer=0.01),
+        "contrast:a/b": edges_from(z[0, :3], AWKWARD[:3], method="permutation"),
+        "lag:-1": sparse_edges(5, 4),
+    }
+    arrays = {"isfc": z / 30, "strings": sparse.csr_array(np.where(np.abs(z) > 5, z, 0))}
+    return Results(edges, summary, tests, tables, arrays)
