@@ -22,6 +22,7 @@ class Grams:
     Attributes:
         mean_rows: The subjects' sum, over the root of their number.
         mean: Its Gram matrix.
+        flip_rows: The first flipped sum.
         own: Each subject's.
         noise: That of the subjects' differences from their mean, which hold nothing shared.
         flips: Those of the flipped sums.
@@ -35,6 +36,7 @@ class Grams:
         signs = np.vstack([np.ones(n_subjects), balanced_flips(n_subjects)]) / np.sqrt(n_subjects)
         sums = np.tensordot(signs.astype(self.own.dtype), np.array(subjects), 1)
         self.mean_rows = sums[0].astype(float)
+        self.flip_rows = sums[1].astype(float)
         self.mean, *self.flips = ((part.T @ part).astype(float) for part in sums)
         self.noise = (self.own.sum(axis=0, dtype=float) - self.mean) / (n_subjects - 1)
         self.noise_share = 1 / (n_subjects - 1)

@@ -6,7 +6,7 @@ from intersubject.arrays import Floats
 from intersubject.covariance.sources import Covariance, MatrixCovariance
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.flips import Grams
-from intersubject.inference.conditional.overlap import Overlap
+from intersubject.inference.conditional.overlap import Overlap, effective_rows
 from intersubject.inference.conditional.pairs import Block
 from intersubject.inference.conditional.regression import Entries, Regression
 from intersubject.inference.conditional.tested import Columns, Leftover, Tested, t_to_z
@@ -90,15 +90,20 @@ class GroupModel:
         Also returns their sampling variance, relative to that of the mean's.
         """
 
+        grams, rows = self.grams, self.rows
+        # A shared signal draws the regression to its own frequencies, and so uses up more of the
+        # heavily weighted rows in the mean than in a flip.
+        flip_rows = overlap.effective_rows
+        if final and np.ptp(rows.weights):
+            flip = Regression.of(grams.flips[0], conditioning)
+            flip_rows = effective_rows(rows, flip.orthonormal(grams.flip_rows @ conditioning.basis))
+
         def inverse(gram: Floats, share: float | None = None) -> Floats:
             entries = self.invert(gram, Regression.of(gram, conditioning))
-            if share is not None:
-                # Inverting overstates a precision, and the more so the fewer rows are behind it.
-                rows = self.rows.dof - share * conditioning.size
-                entries *= rows / (overlap.effective_rows - 2)
-            return entries
+            # Inverting overstates a precision, and the more so the fewer rows are behind it.
+            behind = flip_rows - 2 if share is None else rows.dof - share * conditioning.size
+            return entries * (behind / (overlap.effective_rows - 2))
 
-        grams = self.grams
         entries, share = inverse(grams.noise, grams.noise_share), grams.noise_share
         if final:
             # The flips have the mean's own rows, so they show what that theory misses.

@@ -44,7 +44,7 @@ class Overlap:
             order = np.argsort(rows.frequencies, kind="stable")
             self.common *= self._add(rows.to_frequencies(residuals), free, order) - 2 * correlated
         self.common = max(self.common, 1.0)
-        self.effective_rows = float(free @ rows.weights / np.mean(rows.weights, where=free > 0.01))
+        self.effective_rows = _weighted_sum(free, rows)
 
     def factor(self, pairs: Pairs) -> Floats:
         """Return the variance factor of each pair of different nodes."""
@@ -89,6 +89,18 @@ class Overlap:
             # What is steady over time is counted in the frequency domain.
             gain += 2 * dof * ((first - first.mean()) * (second - second.mean()) / scale).sum()
         return gain
+
+
+def effective_rows(rows: Rows, variables: Floats) -> float:
+    """Return `Overlap.effective_rows` for other orthonormal variables along the same rows."""
+    if rows.frequencies is None:
+        return rows.dof - variables.shape[1]
+    return _weighted_sum(_free(rows.to_frequencies(variables), rows.nuisance_leverage[1]), rows)
+
+
+def _weighted_sum(free: Floats, rows: Rows) -> float:
+    present = 1 - rows.nuisance_leverage[1]
+    return float(free @ rows.weights * present.sum() / (present @ rows.weights))
 
 
 def _free(variables: Floats, nuisance_leverage: Floats) -> Floats:

@@ -19,6 +19,8 @@ _CLOSE_TO_BEST = 0.6
 _STEPWISE_ROUNDS = 8
 _CLOSING_ROUNDS = 3
 _LEFTOVER_ERRORS = 3.0
+_ROWS_TO_SPARE = 3
+_GROWTH = 1.4
 _WIDEST = 2.0
 
 
@@ -43,7 +45,7 @@ class Screened(NamedTuple):
     Attributes:
         tested: The tests.
         mode: `sparse` if a few regions held all the dependence. Otherwise `full` if the tests
-            condition on all regions, and `dense` if on as much as the rows allow.
+            condition on all regions, and `dense` if on more components, as far as the rows allow.
         widening: The factor on standard errors for dependence that is left even then.
         strings: The last STRINGS fit, if any penalty above the noise gave an edge.
     """
@@ -58,21 +60,30 @@ def screen(model: Model, budget: Budget) -> Screened:
     """Test every edge under the smallest conditioning set that leaves no dependence behind."""
     n_rows, n_nodes = model.rows.dof, sum(side.width for side in model.sides)
     cap = int(budget.active * n_rows)
-    if n_rows >= 3 * n_nodes:
+    if n_rows >= _ROWS_TO_SPARE * n_nodes:
         # With rows to spare, a long search would save little over conditioning on everything.
         cap = min(cap, max(50, n_nodes // 3))
     nodes, strings = _strings_nodes(model, cap)
-    nodes, tested = _search(model, nodes, sparse_components(model, budget), cap)
+    components = sparse_components(model, budget)
+    nodes, tested = _search(model, nodes, components, cap)
     if tested is not None and tested.leftover.excess <= _LEFTOVER_ERRORS * tested.leftover.error:
         return Screened(model.finalise(tested), "sparse", 1.0, strings)
 
-    size = int(budget.dense * n_rows)
-    if n_nodes <= size:
-        everything = Conditioning.of(model.sides, np.arange(n_nodes), [0] * len(model.sides))
-        return Screened(model.test(everything, final=True), "full", 1.0, strings)
-    tested = model.test(_filled(model, nodes, size))
-    nodes = _ends(tested, _passing(tested, model.n_tests))[:cap]
-    tested = model.test(_filled(model, nodes, size), final=True)
+    most = int(budget.dense * n_rows)
+    size = n_nodes if n_rows >= _ROWS_TO_SPARE * n_nodes else len(nodes) + sum(components)
+    while (size := min(int(_GROWTH * size) + 4, most)) < n_nodes:
+        tested = model.test(_filled(model, nodes, size))
+        needed = _ends(tested, _passing(tested, model.n_tests))
+        if size == most or (len(needed) <= cap and tested.leftover.excess <= tested.leftover.error):
+            tested = model.test(_filled(model, needed[:cap], size), final=True)
+            widening = _widening(tested, n_rows, n_nodes)
+            return Screened(tested.widened(widening), "dense", widening, strings)
+    everything = Conditioning.of(model.sides, np.arange(n_nodes), [0] * len(model.sides))
+    return Screened(model.test(everything, final=True), "full", 1.0, strings)
+
+
+def _widening(tested: Tested, n_rows: int, n_nodes: int) -> float:
+    """Return the factor that gives z unit variance between inactive nodes, or refuse."""
     excess, error = tested.leftover
     widening = float(np.sqrt(1 + excess)) if excess > error else 1.0
     if widening > _WIDEST:
@@ -80,7 +91,7 @@ def screen(model: Model, budget: Budget) -> Screened:
             f"the subjects are linked in more ways than {n_rows} independent rows can tell apart "
             f"among {n_nodes} regions; use longer recordings or a coarser atlas"
         )
-    return Screened(tested.widened(widening), "dense", widening, strings)
+    return widening
 
 
 def sparse_components(model: Model, budget: Budget) -> list[int]:
