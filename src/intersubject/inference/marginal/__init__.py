@@ -1,0 +1,1 @@
+"""Inter-subject correlation (ISC) and functional correlation (ISFC), and their tests."""

@@ -1,0 +1,114 @@
+"""Inner loops over time × region arrays in which NaN marks what is missing.
+
+The innermost loop always runs along a row, so it vectorises without reordering any sum, and a
+region's result does not depend on which other regions are in the array.
+"""
+
+import numpy as np
+from numba import njit
+
+from intersubject.arrays import Floats
+
+MIN_ROWS = 3
+"""Two rows always correlate at ±1."""
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+
+@_kernel
+def standardise(series: Floats, out: Floats, spread: Floats, count: Floats) -> None:
+    """Write z-scores, and each column's standard deviation and count. Constants become NaN."""
+    n_rows, width = series.shape
+    mean = np.zeros(width)
+    for j in range(width):
+        spread[j] = count[j] = 0.0
+    for t in range(n_rows):
+        for j in range(width):
+            value = np.float64(series[t, j])
+            mean[j] += value if value == value else 0.0
+            count[j] += 1.0 if value == value else 0.0
+    for j in range(width):
+        mean[j] /= count[j]
+    for t in range(n_rows):
+        for j in range(width):
+            value = series[t, j] - mean[j]
+            spread[j] += value * value if value == value else 0.0
+    scale = np.zeros(width)
+    for j in range(width):
+        spread[j] = np.sqrt(spread[j] / count[j])
+        if not spread[j] > 1e-12 * abs(mean[j]):
+            spread[j], count[j] = np.nan, 0.0
+        scale[j] = 1.0 / spread[j]
+    for t in range(n_rows):
+        for j in range(width):
+            out[t, j] = (series[t, j] - mean[j]) * scale[j]
+
+
+@_kernel
+def add_subject(scores: Floats, weight: Floats, total: Floats, count: Floats) -> None:
+    """Add a subject to the group's running sum, and to its count of subjects."""
+    for t in range(scores.shape[0]):
+        for j in range(scores.shape[1]):
+            value = scores[t, j] * weight[j]
+            total[t, j] += value if value == value else 0.0
+            count[t, j] += np.float32(value == value)
+
+
+@_kernel
+def mean_of_others(
+    scores: Floats, weight: Floats, total: Floats, count: Floats, out: Floats
+) -> None:
+    """Write the group's mean without this subject: NaN where nobody else has a value."""
+    for t in range(scores.shape[0]):
+        for j in range(scores.shape[1]):
+            value = scores[t, j] * weight[j]
+            rest = np.float32(total[t, j] - (value if value == value else 0.0))
+            others = count[t, j] - np.float32(value == value)
+            out[t, j] = rest / others if others > 0 else np.float32(np.nan)
+
+
+@_kernel
+def paired_sums(first: Floats, second: Floats) -> tuple[Floats, ...]:
+    """Return each column's count, Σa, Σb, Σa², Σb² and Σab over the rows that both have."""
+    width = first.shape[1]
+    count, sum_a, sum_b = np.zeros(width), np.zeros(width), np.zeros(width)
+    sum_aa, sum_bb, sum_ab = np.zeros(width), np.zeros(width), np.zeros(width)
+    for t in range(first.shape[0]):
+        for j in range(width):
+            a, b = np.float64(first[t, j]), np.float64(second[t, j])
+            both = (a == a) & (b == b)
+            a, b = a if both else 0.0, b if both else 0.0
+            count[j] += 1.0 if both else 0.0
+            sum_a[j] += a
+            sum_b[j] += b
+            sum_aa[j] += a * a
+            sum_bb[j] += b * b
+            sum_ab[j] += a * b
+    return count, sum_a, sum_b, sum_aa, sum_bb, sum_ab
+
+
+@_kernel
+def pair_products(scores: Floats, out: Floats) -> None:
+    """Add each pair of subjects' column-by-column products to a row of `out`."""
+    n_subjects, n_rows, width = scores.shape
+    # Eight rows at a time stay in cache for all pairs, and are few enough to sum in float32.
+    whole = n_rows - n_rows % 8
+    for start in range(0, whole, 8):
+        pair = 0
+        for first in range(n_subjects):
+            a = scores[first, start : start + 8]
+            for second in range(first + 1, n_subjects):
+                b = scores[second, start : start + 8]
+                for j in range(width):
+                    product = np.float32(0.0)
+                    for t in range(8):
+                        product += a[t, j] * b[t, j]
+                    out[pair, j] += product
+                pair += 1
+    for t in range(whole, n_rows):
+        pair = 0
+        for first in range(n_subjects):
+            for second in range(first + 1, n_subjects):
+                for j in range(width):
+                    out[pair, j] += scores[first, t, j] * scores[second, t, j]
+                pair += 1

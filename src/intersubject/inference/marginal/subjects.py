@@ -1,0 +1,139 @@
+"""Tests that resample subjects: sign flip, bootstrap and two-group permutation.
+
+Leave-one-out values share their data, so resampling them as if independent rejects too often.
+These tests act on the subject × subject matrix of Fisher z instead, a row and its column
+together. `pairs` is its upper triangle, pair × test, NaN where a subject lacks the region.
+"""
+
+from collections.abc import Callable
+from math import comb
+
+import numpy as np
+from scipy import special
+
+from intersubject.arrays import Flags, Floats
+from intersubject.inference.marginal.group import region_blocks
+from intersubject.inference.marginal.tails import Outcome, Tally, normal_score
+from intersubject.parallel import parallel_map
+
+MIN_SUBJECTS = 6
+MIN_GROUP = 3
+_MOMENT_DRAWS = 4000
+"""The fewest permutations from which a tail is fitted."""
+
+
+def sign_flip(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
+    """Test the sum over pairs against flips of whole subjects' signs."""
+    signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), (n_resamples, n_subjects))
+    return _in_blocks(_sign_flip, pairs, _products(signs), n_subjects)
+
+
+def bootstrap(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
+    """Test the mean over pairs against its spread over samples of subjects.
+
+    The matrix is split into subjects' effects and a remainder. A plain bootstrap counts the
+    remainder three times, since it also blurs the effects; shrinking them takes that out.
+    """
+    shares = np.full(n_subjects, 1 / n_subjects)
+    counts = np.random.default_rng(seed).multinomial(n_subjects, shares, n_resamples)
+    extra = ((counts - 1) / np.sqrt(1 - shares)).astype(np.float32)
+    return _in_blocks(_bootstrap, pairs, np.hstack([extra, _products(extra)]), n_subjects)
+
+
+def permutation(pairs: Floats, in_first: Flags, n_resamples: int, seed: int) -> Outcome:
+    """Test the difference between the groups' means over their own pairs."""
+    # Drawing for the first subject's group makes the draws the same if the groups swap names.
+    labels = np.tile(in_first == in_first[0], (max(n_resamples, _MOMENT_DRAWS) + 1, 1))
+    labels[1:] = np.random.default_rng(seed).permuted(labels[1:], axis=1)
+    labels = labels if in_first[0] else ~labels
+    weights = np.hstack([_products(labels), _products(~labels)]).astype(np.float32)
+    return _in_blocks(_permutation, pairs, weights, comb(len(in_first), int(in_first.sum())))
+
+
+def within(members: Flags) -> Flags:
+    """Mark the pairs whose subjects are both members."""
+    return _products(members)
+
+
+def _in_blocks(test: Callable[..., Outcome], pairs: Floats, weights: Floats, size: int) -> Outcome:
+    blocks = region_blocks(pairs.shape[1], 4 * sum(weights.shape))
+    return Outcome.over_tests(parallel_map(_on_block, blocks, test, pairs, weights, size))
+
+
+def _on_block(
+    block: slice, test: Callable[..., Outcome], pairs: Floats, weights: Floats, size: int
+) -> Outcome:
+    values = pairs[:, block].astype(np.float32)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return test(np.nan_to_num(values), ~np.isnan(values), weights, size)
+
+
+def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
+    present = _matrices(defined, n_subjects).any(axis=2).sum(axis=1)
+    deviation = np.where(present >= MIN_SUBJECTS, np.linalg.norm(values, axis=0), np.nan)
+    values = values / deviation
+    observed = values.sum(axis=0, dtype=float)
+    # Cumulants over all flips count the matrix's triangles and squares.
+    matrix = _matrices(values, n_subjects)
+    square = matrix @ matrix
+    fourth = (matrix**4).sum(axis=(1, 2))
+    cycles = (square**2).sum(axis=(1, 2)) - 2 * (np.einsum("tii->ti", square) ** 2).sum(1) + fourth
+    zscore = normal_score(observed, (square * matrix).sum(axis=(1, 2)), 3 * cycles - fourth)
+    zscore = _no_rarer_than(zscore, 0.5 ** (present - 1.0))
+    tally = Tally.of(weights @ values, observed)
+    return Outcome(observed, zscore, tally, np.full_like(zscore, np.nan))
+
+
+def _bootstrap(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
+    partners = _matrices(defined, n_subjects).sum(axis=2).T
+    present = (partners > 0).sum(axis=0)
+    n, n_pairs = np.where(present >= MIN_SUBJECTS, present, np.nan), defined.sum(axis=0)
+    mean = values.sum(axis=0, dtype=float) / n_pairs
+    centred = (values - mean) * defined
+    effects = _matrices(centred, n_subjects).sum(axis=2).T / (n - 2)
+    first, second = np.triu_indices(n_subjects, 1)
+    remainder = (centred - effects[first] - effects[second]) * defined
+    noise = (remainder**2).sum(axis=0) / (n_pairs - n)
+    between = np.maximum((effects**2).sum(axis=0) / (n - 1) - noise / (n - 2), 0)
+    stderr = np.sqrt(4 * between / n + noise / n_pairs)
+    terms = [
+        np.nan_to_num(part * np.sqrt(variance / (part**2).sum(axis=0))) / stderr
+        for part, variance in ((effects, 4 * between / n), (remainder, noise / n_pairs))
+    ]
+    ratio = mean / stderr
+    tail = np.maximum(special.stdtr(n - 1, -np.abs(ratio)), np.finfo(float).tiny)
+    zscore = np.copysign(special.ndtri(tail), ratio)
+    tally = Tally.of(weights @ np.vstack(terms).astype(np.float32), zscore)
+    return Outcome(zscore, zscore, tally, stderr)
+
+
+def _permutation(values: Floats, defined: Flags, weights: Floats, n_splits: int) -> Outcome:
+    has = (defined[:, :1] if defined.all() else defined).astype(np.float32)
+    first, second = (side @ values / (side @ has) for side in np.hsplit(weights, 2))
+    differences = first - second
+    draws = np.nan_to_num(differences[1:])
+    deviation = np.sqrt((draws * draws).mean(axis=0, dtype=float))
+    draws /= deviation
+    squares = draws * draws
+    skewness = (squares * draws).mean(axis=0, dtype=float)
+    kurtosis = (squares * squares).mean(axis=0, dtype=float) - 3
+    observed = differences[0] / deviation
+    zscore = _no_rarer_than(normal_score(observed, skewness, kurtosis), 1 / n_splits)
+    return Outcome(observed, zscore, Tally.of(draws, observed), deviation)
+
+
+def _no_rarer_than(zscore: Floats, chance: Floats | float) -> Floats:
+    """No outcome is rarer than one of the possible rearrangements."""
+    return np.clip(zscore, special.ndtri(chance), -special.ndtri(chance))
+
+
+def _products(values: np.ndarray) -> np.ndarray:
+    first, second = np.triu_indices(values.shape[-1], 1)
+    return values[..., first] * values[..., second]
+
+
+def _matrices(pairs: np.ndarray, n_subjects: int) -> Floats:
+    matrices = np.zeros((pairs.shape[1], n_subjects, n_subjects))
+    first, second = np.triu_indices(n_subjects, 1)
+    matrices[:, first, second] = matrices[:, second, first] = pairs.T
+    return matrices
