@@ -75,7 +75,12 @@ FACTOR = [Cell("factor", 100, 500, strength) for strength in (0.3, 0.7)]
 # By column and measure, in the order of the cells above.
 _PRINTED = [
     ("strings", "f", CELLS_2017, ".53 .47 .47 .34 .58 .67 .63 .54 .60 .51 .75 .67"),
-    ("graphical-lasso", "f", CELLS_2017, ".36 .36 .36 .30 .49 .40 .37 .32 .54 .47 .38 .33"),
+    (
+        "graphical-lasso",
+        "f_likelihood",
+        CELLS_2017,
+        ".36 .36 .36 .30 .49 .40 .37 .32 .54 .47 .38 .33",
+    ),
     ("chord-paper", "cover_on", INTERVALS_2017, ".943 .943 .919 .906"),
     ("chord-paper", "cover_off", INTERVALS_2017, ".950 .952 .952 .963"),
     ("chord-paper", "length_on", INTERVALS_2017, ".246 .248 .272 .217"),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import tee
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from intersubject.inference.rivals.methods import PENALISED
 Scores = dict[str, Any]
 
 EDGE = 1e-4
+RATE_PENALTIES = {f"C = {scale:g}": scale for scale in (2, 1, 0.5)}
 FALSE_POSITIVE_RATES = np.linspace(0, 0.5, 51)
 
 
@@ -34,8 +36,11 @@ def strings(draw: Draw) -> Scores:
     training = _covariance(draw.training)
     if cell.study == "growth":
         truth = draw.design.precision - np.linalg.inv(block_diagonal(draw.design.covariance, width))
-        theta = fit.fit_at(training, width, cell.n, 2 * fit.noise_level(cell.d, cell.n)).theta
-        return {"error": np.linalg.norm(theta - truth)}
+        unit = fit.noise_level(cell.d, cell.n)
+        return {
+            measure: np.linalg.norm(fit.fit_at(training, width, cell.n, scale * unit).theta - truth)
+            for measure, scale in RATE_PENALTIES.items()
+        }
 
     support = draw.design.cross_precision != 0
     chosen = _validated(draw).theta.toarray()[:width, width:]
@@ -55,9 +60,17 @@ def graphical_lasso(draw: Draw) -> Scores:
         return path_auc(draw, "graphical-lasso")
     identity, validation = np.eye(cell.d), _covariance(draw.validation)
     alphas = fit.paper_penalties(cell.d, cell.n)
-    path = precision_path(_covariance(draw.training), identity == 0, alphas)
-    chosen = fit.least_loss(path, lambda precision: validation @ precision - identity)
-    return _recovery(np.abs(chosen[:width, width:]) > EDGE, draw.design.cross_precision != 0)
+    # The paper's rule for this rival is not known to us, so we try the two usual ones.
+    losses = {
+        "f": lambda omega: np.linalg.norm(validation @ omega - identity),
+        "f_likelihood": lambda omega: np.sum(validation * omega) - np.linalg.slogdet(omega)[1],
+    }
+    paths = tee(precision_path(_covariance(draw.training), identity == 0, alphas))
+    support = draw.design.cross_precision != 0
+    return {
+        name: _recovery(np.abs(fit.least_loss(path, loss)[:width, width:]) > EDGE, support)["f"]
+        for (name, loss), path in zip(losses.items(), paths, strict=True)
+    }
 
 
 def path_auc(draw: Draw, method: str) -> Scores:

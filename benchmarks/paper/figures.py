@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from benchmarks.paper import cells
-from benchmarks.paper.columns import FALSE_POSITIVE_RATES
+from benchmarks.paper.columns import FALSE_POSITIVE_RATES, RATE_PENALTIES
 from benchmarks.paper.results import measured
 from benchmarks.paper.tables import NAMES, RANKINGS, label
 
@@ -36,11 +36,12 @@ def _rate() -> Figure:
     figure = Figure((4.6, 3.4), layout="constrained")
     axes = figure.subplots()
     sizes = np.array([cell.n for cell in cells.GROWTH])
-    errors = [np.mean(measured("strings", cell, "error") or np.nan) for cell in cells.GROWTH]
-    axes.plot(sizes, errors, "o-", label="STRINGS")
+    for penalty in RATE_PENALTIES:
+        errors = [np.mean(measured("strings", cell, penalty) or np.nan) for cell in cells.GROWTH]
+        axes.plot(sizes, errors, "o-", label=penalty)
     axes.plot(sizes, errors[-1] * np.sqrt(sizes[-1] / sizes), "k:", label="slope −1/2")
     axes.set(xscale="log", xlim=(sizes[0] / 2, sizes[-1] * 2), xlabel="rows")
-    axes.set(yscale="log", ylim=(0.03, 1.5), ylabel="Frobenius error")
+    axes.set(yscale="log", ylim=(0.02, 2), ylabel="Frobenius error")
     axes.legend()
     return figure
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks.paper import cells
 from benchmarks.paper.cells import PUBLISHED, Cell
+from benchmarks.paper.columns import RATE_PENALTIES
 from benchmarks.paper.results import load, mean_and_error, measured
 
 NAMES = {
@@ -27,7 +28,8 @@ def tables() -> dict[str, str]:
     selection = {
         "STRINGS": ("strings", "f"),
         "STRINGS, best λ": ("strings", "best_f"),
-        "graphical lasso": ("graphical-lasso", "f"),
+        "graphical lasso, λ by likelihood": ("graphical-lasso", "f_likelihood"),
+        "graphical lasso, λ by residual": ("graphical-lasso", "f"),
         "conditional test": ("default-test", "f"),
     }
     lengths = {"on": ("chord-paper", "length_on"), "off": ("chord-paper", "length_off")}
@@ -43,9 +45,9 @@ def tables() -> dict[str, str]:
     }
 
 
-def log_log_slope() -> tuple[float, float]:
+def log_log_slope(penalty: str) -> tuple[float, float]:
     """Return the slope of STRINGS' log error on log n, and its standard error."""
-    logs = [np.log(measured("strings", cell, "error")) for cell in cells.GROWTH]
+    logs = [np.log(measured("strings", cell, penalty)) for cell in cells.GROWTH]
     repetitions = min(map(len, logs))
     sizes = np.log([cell.n for cell in cells.GROWTH])
     return mean_and_error(np.polyfit(sizes, [each[:repetitions] for each in logs], 1)[0])
@@ -85,11 +87,11 @@ def _error_rates() -> str:
 
 
 def _rate() -> str:
-    if not all(measured("strings", cell, "error") for cell in cells.GROWTH):
+    if not all(load("strings", cell) for cell in cells.GROWTH):
         return "not run"
-    slope, error = log_log_slope()
-    errors = _table(cells.GROWTH, {"Frobenius error of Θ̂": ("strings", "error")})
-    return f"{errors}\n\nThe slope of log error on log n is {slope:.3f} ± {error:.3f}."
+    errors = _table(cells.GROWTH, {name: ("strings", name) for name in RATE_PENALTIES})
+    slopes = ["{:.3f} ± {:.3f}".format(*log_log_slope(name)) for name in RATE_PENALTIES]
+    return f"{errors}\n| slope of log error on log n | {' | '.join(slopes)} |"
 
 
 def _entry(column: str, cell: Cell, measure: str) -> str:

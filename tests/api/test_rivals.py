@@ -56,13 +56,14 @@ def test_each_method_ranks_true_edges_first_by_default(method):
     assert stats.rankdata(-abs(block))[design.cross_precision.ravel() != 0].max() == 4
 
 
-def test_censored_rows_are_left_out_and_constant_regions_get_nan(pair):
+def test_censored_rows_are_left_out_and_constant_regions_are_named(pair):
     x, y = (side.copy() for side in pair)
-    x[7], y[:, 2] = np.nan, 4.0
-    block = isa.cross_block(x, y, alpha=0.1)
-    clean = isa.cross_block(np.delete(x, 7, 0), np.delete(np.delete(y, 7, 0), 2, 1), alpha=0.1)
-    assert np.isnan(block[:, 2]).all()
-    np.testing.assert_allclose(np.delete(block, 2, 1), clean)
+    x[7] = np.nan
+    clean = isa.cross_block(np.delete(x, 7, 0), np.delete(y, 7, 0), alpha=0.1)
+    np.testing.assert_allclose(isa.cross_block(x, y, alpha=0.1), clean)
+    y[:, 2] = 4.0
+    with pytest.raises(isa.InputError, match="Column 2 of Y is constant"):
+        isa.cross_block(x, y)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_the_error_falls_as_the_root_of_n(monkeypatch):
     monkeypatch.setattr(cells, "GROWTH", cells.GROWTH[1:4])
     for cell in cells.GROWTH:
         results.run("strings", cell, 3, afresh=False)
-    assert log_log_slope()[0] == pytest.approx(-0.5, abs=0.08)
+    assert log_log_slope("C = 1")[0] == pytest.approx(-0.5, abs=0.08)
 
 
 def test_failures_are_kept_and_shown_until_a_column_is_run_afresh(monkeypatch):

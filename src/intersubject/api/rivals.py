@@ -1,24 +1,24 @@
 """Other estimators of the links between two subjects, behind one function."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
-import numpy as np
-
+from intersubject.api.samples import centred, checked_tables
 from intersubject.api.solve import checked_penalties
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.inference.chord.fit import noise_level
 from intersubject.inference.rivals.methods import PENALISED, UNPENALISED
-from intersubject.recordings.gather import as_study
 
 # These methods hold dense d × d arrays, and most take d³ steps many times over.
 MAX_REGIONS = 4000
 
 
-def cross_block(X: Any, Y: Any, method: str = "strings", alpha: float | None = None) -> Floats:
+def cross_block(
+    X: ArrayLike, Y: ArrayLike, method: str = "strings", alpha: float | None = None
+) -> Floats:
     """Estimate the links between two subjects' regions by STRINGS or one of its rivals.
 
-    Columns are z-scored, and time points that either subject lacks are left out. These are
+    Columns are z-scored, and rows that are all NaN in either subject are left out. These are
     estimates without tests; for p-values use `infer_edges`.
 
     Args:
@@ -31,7 +31,7 @@ def cross_block(X: Any, Y: Any, method: str = "strings", alpha: float | None = N
     Returns:
         An array with a row for each region of X and a column for each of Y. It estimates the cross
         block of the precision matrix, where a positive link is a negative entry; `"correlation"`
-        alone returns correlations. A region that is constant or missing in any run gets NaN.
+        alone returns correlations.
     """
     methods = [*PENALISED, *UNPENALISED]
     if method not in methods:
@@ -41,26 +41,11 @@ def cross_block(X: Any, Y: Any, method: str = "strings", alpha: float | None = N
             raise InputError(f"{method} has no penalty: leave alpha out.")
         [alpha] = checked_penalties([alpha], tol=1.0)
 
-    study = as_study([X, Y], match_regions=False, names=["X", "Y"])
-    present = np.logical_and(*(np.isfinite(series).any(axis=1) for series in study.data))
-    sides = [series[present].astype(float) for series in study.data]
-    if present.sum() < 3:
-        raise InputError(f"X and Y share {present.sum()} time points: give at least 3.")
-    usable = [np.ptp(side, axis=0) > 0 for side in sides]
-    if not all(kept.any() for kept in usable):
-        raise InputError("X or Y has no region that varies in every run: check for empty columns.")
-    x, y = (_zscore(side[:, kept]) for side, kept in zip(sides, usable, strict=True))
-    d = x.shape[1] + y.shape[1]
-
-    block = np.full([len(kept) for kept in usable], np.nan)
-    if d > MAX_REGIONS and method != "correlation":
+    tables, _ = checked_tables([X, Y], ["X", "Y"])
+    d = sum(table.shape[1] for table in tables)
+    if d > MAX_REGIONS:
         raise InputError(f"cross_block takes up to {MAX_REGIONS} regions, not {d}: use Strings.")
+    x, y = (centred(table, standardize=True) for table in tables)
     if method in UNPENALISED:
-        block[np.ix_(*usable)] = UNPENALISED[method](x, y)
-    else:
-        [block[np.ix_(*usable)]] = PENALISED[method](x, y, [alpha or 2 * noise_level(d, len(x))])
-    return block
-
-
-def _zscore(columns: Floats) -> Floats:
-    return (columns - columns.mean(axis=0)) / columns.std(axis=0)
+        return UNPENALISED[method](x, y)
+    return next(PENALISED[method](x, y, [alpha or 2 * noise_level(d, len(x))]))

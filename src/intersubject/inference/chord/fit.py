@@ -1,7 +1,7 @@
 """The first estimate Θ̂: by the paper's validation, or refitted on the regions it selects."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -46,18 +46,18 @@ def fit_validated(covariance: Floats, width: int, n: int, validation: Floats) ->
     """Return the STRINGS estimate of least ‖S Θ̂ D + S − D‖_F, with S the `validation` matrix."""
     return least_loss(
         paper_path(covariance, width, n),
-        lambda solution: equation_residual(solution.theta.toarray(), validation, width),
+        lambda each: np.linalg.norm(equation_residual(each.theta.toarray(), validation, width)),
     )
 
 
-def least_loss(path: Iterable[Fit], residual: Callable[[Fit], Floats]) -> Fit:
-    """Return the fit whose `residual` has the least norm, and leave the path once well past it."""
+def least_loss(path: Iterable[Fit], loss: Callable[[Fit], Any]) -> Fit:
+    """Return the fit of least `loss`, which is positive, and leave the path once well past it."""
     least = np.inf
     for candidate in path:
-        loss = float(np.linalg.norm(residual(candidate)))
-        if loss < least:
-            least, best = loss, candidate
-        elif loss > _PATIENCE * least:
+        value = loss(candidate)
+        if value < least:
+            least, best = value, candidate
+        elif value > _PATIENCE * least:
             break
     return best
 

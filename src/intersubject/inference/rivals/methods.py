@@ -1,11 +1,10 @@
 """Each estimator behind one signature: scaled rows and penalties in, cross blocks out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 import numpy as np
 
-from intersubject.arrays import Flags, Floats
+from intersubject.arrays import Floats
 from intersubject.covariance.sources import DataCovariance
 from intersubject.errors import InputError
 from intersubject.inference.chord.rows import inverse_rows
@@ -28,9 +27,12 @@ def ledoit_wolf(x: Floats, y: Floats) -> Floats:
     return _cross(precision, x)
 
 
-def strings(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+def strings(
+    x: Floats, y: Floats, alphas: Iterable[float], *, penalise_within: bool = True
+) -> Iterator[Floats]:
     """Yield the STRINGS estimates."""
-    for solution in solve_path(DataCovariance([x, y]), alphas, tol=1e-5):
+    source = DataCovariance([x, y])
+    for solution in solve_path(source, alphas, tol=1e-5, penalise_within=penalise_within):
         yield _cross(solution.theta.toarray(), x)
 
 
@@ -68,22 +70,36 @@ def clime(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
         yield _cross(np.where(np.abs(rows) <= np.abs(rows.T), rows, rows.T), x)
 
 
-def _likelihood(
-    x: Floats, y: Floats, alphas: Iterable[float], *, free: tuple[bool, bool]
-) -> Iterator[Floats]:
-    """Penalise the whole precision but for its diagonal and the `free` subjects' own blocks."""
+def graphical_lasso(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """Penalise the whole precision but for its diagonal."""
+    covariance = _covariance(x, y)
+    for precision in precision_path(covariance, ~np.eye(len(covariance), dtype=bool), alphas):
+        yield _cross(precision, x)
+
+
+def pggm(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """Leave the first subject's block free too, which fits the second's law given the first."""
+    _require_invertible(x)
     covariance, width = _covariance(x, y), x.shape[1]
-    penalised: Flags = ~np.eye(len(covariance), dtype=bool)
-    for own, is_free in zip((slice(width), slice(width, None)), free, strict=True):
-        if is_free:
-            penalised[own, own] = False
-    if np.linalg.eigvalsh(covariance * ~penalised)[0] < 1e-8:
+    penalised = ~np.eye(len(covariance), dtype=bool)
+    penalised[:width, :width] = False
+    for precision in precision_path(covariance, penalised, alphas):
+        yield _cross(precision, x)
+
+
+def cross_likelihood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """Penalise the cross block alone. That is STRINGS with the within blocks of Θ left free."""
+    _require_invertible(x)
+    _require_invertible(y)
+    return strings(x, y, alphas, penalise_within=False)
+
+
+def _require_invertible(rows: Floats) -> None:
+    if np.linalg.eigvalsh(rows.T @ rows / len(rows))[0] < 1e-8:
         raise InputError(
             "This method inverts a subject's own covariance, which is singular here: give more "
             "rows than regions and no copied regions, or choose another method."
         )
-    for precision in precision_path(covariance, penalised, alphas):
-        yield _cross(precision, x)
 
 
 def _covariance(x: Floats, y: Floats) -> Floats:
@@ -101,9 +117,9 @@ UNPENALISED: dict[str, Callable[[Floats, Floats], Floats]] = {
 }
 PENALISED: dict[str, Path] = {
     "strings": strings,
-    "graphical-lasso": partial(_likelihood, free=(False, False)),
-    "pggm": partial(_likelihood, free=(True, False)),
-    "cross-likelihood": partial(_likelihood, free=(True, True)),
+    "graphical-lasso": graphical_lasso,
+    "pggm": pggm,
+    "cross-likelihood": cross_likelihood,
     "neighbourhood": neighbourhood,
     "clime": clime,
 }
