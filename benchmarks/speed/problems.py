@@ -1,7 +1,28 @@
-"""The inputs of the solver jobs, and a check of their answers that shares no code with the solver."""
+"""The solver jobs' inputs, and checks of their answers that share no code with the solver."""
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.speed.harness import data_folder
+
+TOL = 1e-4
+
+
+def parcel_pairs(quick):
+    """Return pairs of tables by name: a simulated one, and the real ones if they are at hand."""
+    if quick:
+        return {"simulated": planted_pair(100, 8, 2, factors=2)}
+    pairs = {"simulated": planted_pair(1000, 125, 20, factors=8)}
+    if folder := data_folder():
+        pairs = {"studyforrest": studyforrest_halves(folder), "song": song_halves(folder), **pairs}
+    return pairs
+
+
+def certified(worst):
+    """Return a note for the table, or raise if the violation is too large."""
+    if not worst <= TOL:
+        raise ArithmeticError(f"KKT violation {worst:.1e}")
+    return f"KKT {worst:.0e}"
 
 
 def zscored(data):

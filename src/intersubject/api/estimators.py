@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from intersubject.api.samples import MIN_ROWS, centred, checked_tables
+from intersubject.api.samples import MIN_ROWS, centred, checked_tables, column_labels
 from intersubject.api.solve import checked_penalties
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.covariance.kendall import kendall_matrix, nearest_semidefinite
@@ -45,7 +45,7 @@ class _StringsBase(BaseEstimator):
         widths, fitted = [table.shape[1] for table in tables], np.bincount(self.groups_).tolist()
         if widths != fitted:
             raise InputError(f"The tables have {widths} columns, but {fitted} were fitted.")
-        for new, old in zip(_labels(X, Y, *others), self._column_labels, strict=True):
+        for new, old in zip(map(column_labels, (X, Y, *others)), self._column_labels, strict=True):
             if new and old and new != old:
                 raise InputError("The column names differ from those fitted; give the same order.")
         return -likelihood_loss(self.theta_, _source(tables, self.covariance, self.standardize))
@@ -65,7 +65,7 @@ class _StringsBase(BaseEstimator):
         self.cross_precision_ = solution.theta[:width, width:]
         self.kkt_violation_ = solution.kkt_violation
         self.n_iter_ = solution.n_iterations
-        self._column_labels = _labels(*tables)
+        self._column_labels = [column_labels(table) for table in tables]
         return self
 
 
@@ -213,10 +213,6 @@ def _fold_losses(
         _source([table[rows] for table in tables], covariance, standardize) for rows in fold
     )
     return [loss(fit.theta, held_out) for fit in solve_path(training, alphas, tol=tol)]
-
-
-def _labels(*tables: ArrayLike) -> list[list[Any]]:
-    return [list(getattr(table, "columns", [])) for table in tables]
 
 
 def _require_choice(name: str, value: str, choices: Sequence[str]) -> None:

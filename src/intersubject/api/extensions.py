@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from intersubject.api.samples import centred, checked_tables
+from intersubject.api.samples import centred, checked_tables, column_labels
 from intersubject.api.solve import checked_penalties
 from intersubject.arrays import Floats
 from intersubject.covariance.kendall import kendall_matrix, nearest_semidefinite
@@ -51,15 +51,15 @@ def strings_shared(
         raise InputError(f"There are {len(subjects)} subjects; give two or more.")
     names = [f"subjects[{number}]" for number in range(len(subjects))]
     tables, _ = checked_tables(subjects, names)
-    regions = getattr(subjects[0], "columns", None)
+    regions = column_labels(subjects[0])
     within, total = [], np.zeros(tables[0].shape)
     for subject, table, name in zip(subjects, tables, names, strict=True):
-        labels = getattr(subject, "columns", None)
-        named = regions is not None and labels is not None and list(labels) != list(regions)
-        if table.shape != total.shape or (named and set(labels) != set(regions)):  # type: ignore[arg-type]
+        labels = column_labels(subject)
+        reordered = regions and labels and labels != regions
+        if table.shape != total.shape or (reordered and set(labels) != set(regions)):
             raise InputError(f"{name} and subjects[0] have different regions; keep those shared.")
-        if named:
-            table = table[:, subject.columns.get_indexer(regions)]  # type: ignore[union-attr]
+        if reordered:
+            table = table[:, [labels.index(region) for region in regions]]
         table = centred(table, standardize)
         within.append(table.T @ table / len(table))
         total += table

@@ -1,6 +1,7 @@
 """Check and standardise the tables that the estimators take."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,10 +38,15 @@ def checked_tables(
         )
         for wrong, fault in faults:
             if wrong.any():
-                column = getattr(table, "columns", range(len(wrong)))[int(wrong.argmax())]
+                column = (column_labels(table) or range(len(wrong)))[int(wrong.argmax())]
                 more = f" (and {wrong.sum() - 1} more)" if wrong.sum() > 1 else ""
                 raise InputError(f"Column {column!r} of {name}{more} {fault}; leave it out.")
     return arrays, kept
+
+
+def column_labels(table: ArrayLike) -> list[Any]:
+    """Return a DataFrame's column names, or an empty list for an array."""
+    return list(getattr(table, "columns", []))
 
 
 def centred(table: Floats, standardize: bool) -> Floats:
@@ -59,7 +65,7 @@ def centred(table: Floats, standardize: bool) -> Floats:
 
 def _as_table(table: ArrayLike, name: str) -> Floats:
     if isinstance(table, np.ma.MaskedArray):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     # Voxel data in float32 is converted later, slab by slab.
     single = getattr(table, "dtype", None) == np.float32
     array = np.asarray(table) if single else as_numbers(table, name)

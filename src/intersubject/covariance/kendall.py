@@ -13,7 +13,7 @@ def kendall_matrix(data: Floats) -> Floats:
     slots = np.argsort(order, axis=1).astype(np.int32)
     ordered = np.take_along_axis(data.T, order, axis=1)
     below, through = (
-        np.array([row.searchsorted(row, side) for row in ordered], dtype=np.int32)  # type: ignore[call-overload]
+        np.array([row.searchsorted(row, side) for row in ordered], dtype=np.int32)
         for side in ("left", "right")
     )
     columns = range(data.shape[1])

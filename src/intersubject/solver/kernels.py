@@ -80,5 +80,5 @@ def needs_compiling() -> bool:
     if descend.signatures:
         return False
     written = Path(__file__).stat().st_mtime
-    saved = Path(descend.stats.cache_path).glob("kernels.descend-*.nbi")
+    saved = Path(str(descend.stats.cache_path)).glob("kernels.descend-*.nbi")
     return not any(index.stat().st_mtime >= written for index in saved)

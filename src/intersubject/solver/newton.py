@@ -105,7 +105,7 @@ class Subproblem:
         w = (self.fitted * scale * scale[:, None]).astype(float if self.unpenalised else np.float32)
         moved = np.zeros_like(w)
         values = self.theta[rows, columns] / units
-        model = (
+        model: tuple = (
             w,
             moved,
             np.searchsorted(rows, np.arange(len(w) + 1)),

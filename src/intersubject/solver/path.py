@@ -78,7 +78,7 @@ def solve_path(
     for alpha in alphas:
         guesses = [solution.theta for solution in recent[:1]]
         if len(recent) == 2 and alpha < recent[0].alpha < recent[1].alpha:
-            guesses.insert(0, _extrapolated(*recent, alpha))
+            guesses.insert(0, _extrapolated(recent[0], recent[1], alpha))
         recent = [solver.solve(alpha, guesses), *recent[:1]]
         yield recent[0]
 
@@ -102,13 +102,13 @@ class _Solver:
         self.source, self.tol = source, tol
         self.ridge, self.penalise_within = ridge, penalise_within
         # The largest gradient in each idle node's row. It only guides the next working set.
-        self.peaks = np.zeros(len(source.groups))
+        self.peaks: Floats = np.zeros(len(source.groups))
 
     def solve(self, alpha: float, guesses: list[sparse.csr_array]) -> Solution:
         groups = self.source.groups
         tol = in_units(self.tol, alpha)
         theta = guesses[-1] if guesses else sparse.csr_array((len(groups), len(groups)))
-        working = np.flatnonzero(np.diff(theta.indptr))
+        working: Indices = np.flatnonzero(np.diff(theta.indptr))
         excess = self.peaks - alpha
         excess[working] = 0.0
         problem = None
