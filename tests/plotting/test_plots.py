@@ -1,5 +1,4 @@
 from io import BytesIO
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,13 +68,12 @@ def test_the_path_shows_only_entries_between_subjects(ax):
     assert line.get_ydata().tolist() == [solution.theta[0, 2] for solution in path[::-1]]
 
 
-def test_the_cv_curve_is_the_mean_over_folds(ax):
-    fitted = SimpleNamespace(
-        alphas_=[0.3, 0.2, 0.1], cv_losses_=[[4, 6], [1, 3], [2, 4]], alpha_=0.2
-    )
+def test_the_cv_curve_is_lowest_at_the_chosen_penalty(ax):
+    x, noise = np.random.default_rng(0).standard_normal((2, 200, 4))
+    fitted = isa.StringsCV(alphas=[0.5, 0.2, 0.05]).fit(x, x + noise)
     curve, chosen = plotting.plot_cv(fitted, ax=ax).lines
-    assert curve.get_ydata().tolist() == [5, 2, 3]
-    assert chosen.get_xdata()[0] == 0.2
+    assert curve.get_xdata().tolist() == [0.5, 0.2, 0.05]
+    assert curve.get_xdata()[curve.get_ydata().argmin()] == chosen.get_xdata()[0] == fitted.alpha_
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,7 @@ def plot_brain_map(
     many = len(shown) > 400
     sizes = (14 + 90 * np.abs(values[shown]) / scale.get_clim()[1]) / (6 if many else 1)
     ax = _glass(ax, everywhere)
+    sizes *= min(style.inches(ax)[0] / 10, 1)
     x, y = np.vstack([each.place(everywhere[found[shown]]) for each in _PROJECTIONS]).T
     fills = scale.to_rgba(np.tile(values[shown], 3))
     ax.scatter(x, y, np.tile(sizes, 3), fills, edgecolors="white", lw=0.4, rasterized=many)

@@ -72,7 +72,7 @@ def plot_edges(
     )
     if len(values) <= _MOST_MARKERS:
         # Past about 80 regions a marker is larger than its cell, so that one edge stays visible.
-        cell = 72 * min(ax.bbox.size) / ax.figure.dpi / shape.max()
+        cell = 72 * style.inches(ax).min() / shape.max()
         size = max(cell * 0.9, 3.2) ** 2
         ax.scatter(x, y, size, scale.to_rgba(values), marker="s", linewidths=0, zorder=3)
     else:
@@ -144,7 +144,8 @@ def label_regions(axis: Axis, side: Side) -> None:
 
 
 def _name_ticks(axis: Axis, places: np.ndarray, names: list[str]) -> None:
-    upright = axis is axis.axes.xaxis and max(map(len, map(str, names))) * len(names) > 40
+    length = 0.1 * max(len(str(name)) for name in names) * len(names)
+    upright = bool(axis is axis.axes.xaxis and length > style.inches(axis.axes)[0])
     axis.set_ticks(places, style.shortened(names, 13), rotation=90 * upright, **style.VERBATIM)
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from intersubject.errors import InputError
@@ -81,4 +82,8 @@ def plot_cv(estimator: Any, *, ax: Axes | None = None) -> Axes:
 
 def _penalty_axis(ax: Axes, label: str) -> None:
     ax.set(xscale="log", xlabel="penalty (alpha)", ylabel=label)
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_inverted(True)

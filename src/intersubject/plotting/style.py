@@ -32,6 +32,11 @@ def prepare(ax: Axes | None, size: tuple[float, float] = (5.5, 4), frame: bool =
     return ax
 
 
+def inches(ax: Axes) -> Floats:
+    """Return the width and height of `ax`."""
+    return ax.bbox.size / ax.figure.dpi
+
+
 def shortened(names: Iterable[object], limit: int = 24) -> list[str]:
     """Return labels that fit. Atlas names differ most at their ends, so the middle is cut."""
     labels = ["".join(c if c.isprintable() else " " for c in str(name)) for name in names]

@@ -120,5 +120,5 @@ def effect_name(edges: Edges) -> str:
     """Return what `partial_correlation` holds for this test."""
     if "contrast" in edges.method:
         return "difference"
-    conditional = "conditional" in edges.method or edges.method == "untangle-and-chord"
-    return "partial correlation" if conditional else "correlation"
+    named = "conditional" in edges.method or edges.method == "untangle-and-chord"
+    return "partial correlation" if named or "conditioning" in edges.details else "correlation"

@@ -35,7 +35,7 @@ def title(results: Results) -> str:
 
 def is_contrast(results: Results) -> bool:
     """Return whether the main test is of differences."""
-    return results.summary.get("analysis") == "contrast"
+    return results.summary.get("analysis") == "contrast" or "contrast" in results.edges.method
 
 
 def n_subjects(results: Results) -> int | None:

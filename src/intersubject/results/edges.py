@@ -150,7 +150,7 @@ class Edges:
         return summaries.degree(self, side)
 
     def between_networks(
-        self, networks: summaries.Networks, *, n_permutations: int = 5000, seed: int = 0
+        self, networks: summaries.Networks, *, n_permutations: int = 10_000, seed: int = 0
     ) -> pd.DataFrame:
         """Count significant edges between networks, and test for more than chance would give.
 
