@@ -1,0 +1,83 @@
+"""`intersubject contrast`: edges that differ between two conditions or two groups."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from intersubject.cli.common import Fdr, Fwer, Jobs, Out, Overwrite, Scheduler, job
+from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.scenes import EVENTS, Delay
+from intersubject.errors import InputError
+
+
+@with_inputs
+def contrast(
+    inputs: Inputs,
+    out: Out,
+    participants: Annotated[
+        Path | None, typer.Option(help="A table of each subject's group.", metavar="FILE")
+    ] = None,
+    events: Annotated[list[Path] | None, EVENTS] = None,
+    versus: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="The second condition's folder, or files: repeat for each.", metavar="PATH"
+        ),
+    ] = None,
+    versus_task: Annotated[
+        str | None, typer.Option(help="The task to compare with --task.", metavar="NAME")
+    ] = None,
+    column: Annotated[
+        str | None,
+        typer.Option(help="The table's column. Default: group, or trial_type.", metavar="NAME"),
+    ] = None,
+    between: Annotated[
+        tuple[str, str] | None,
+        typer.Option(
+            help="The two groups or conditions: FIRST less SECOND.", metavar="FIRST SECOND"
+        ),
+    ] = None,
+    delay: Delay = 4.0,
+    permutations: Annotated[
+        int, typer.Option(help="Random divisions of the people into groups.", metavar="N")
+    ] = 5000,
+    seed: Annotated[int, typer.Option(help="Seeds the divisions.", min=0)] = 0,
+    fdr: Fdr = 0.05,
+    fwer: Fwer = None,
+    overwrite: Overwrite = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find the links that differ between two groups of people, or between two conditions."""
+    if sum(map(bool, (participants, events, versus or versus_task))) != 1:
+        raise InputError(
+            "say what to compare with one of --participants, --events, and --versus or "
+            "--versus-task"
+        )
+    if (versus or versus_task) and (inputs.confounds or inputs.censor):
+        raise InputError(
+            "--confounds and --censor cannot tell two sets of recordings apart; clean each set "
+            "first, or pass two studies to contrast_conditions in Python"
+        )
+    with job(out, overwrite, jobs, scheduler) as running:
+        from intersubject.api.contrasts import contrast_conditions, contrast_groups
+
+        study, second = running.read(inputs), None
+        if versus or versus_task:
+            task = versus_task or inputs.task
+            second = running.read(replace(inputs, paths=versus or inputs.paths, task=task))
+            if between is None and inputs.task and task and task != inputs.task:
+                between = inputs.task, task
+        running.show("Testing the differences")
+        options: dict[str, Any] = {"between": between, "fdr": fdr, "fwer": fwer}
+        options["match_regions"] = not inputs.different_regions
+        if column is not None:
+            options["column"] = column
+        if participants:
+            options |= {"n_permutations": permutations, "seed": seed}
+            running.save(contrast_groups(study, participants, **options))
+        else:
+            options |= {"events": events or None, "delay": delay}
+            running.save(contrast_conditions(study, second, **options))

@@ -1,0 +1,112 @@
+"""The difference of each edge between two sets of rows from the same subjects."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from intersubject.arrays import Floats
+from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.group import GroupModel
+from intersubject.inference.conditional.pair import PairModel
+from intersubject.inference.conditional.screen import Budget, screen, sparse_components
+from intersubject.inference.conditional.tested import Tested, t_to_z, two_sided
+from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.statistics import Statistics
+from intersubject.rows.subset import pool, standardised
+from intersubject.rows.table import Rows
+
+_ROUNDS = 4
+_SCREEN_FDR = 0.2
+# Weaker differences wait a round, in case they only echo a stronger one.
+_CLOSE_TO_BEST = 0.6
+
+
+def condition_contrast(first: Rows, second: Rows, *, group: bool) -> Statistics:
+    """Test first − second for every edge, under one conditioning set that the shorter can afford.
+
+    Both must have been whitened and scaled together.
+    """
+    design = GroupModel if group else PairModel
+    both = design(standardised(pool([first, second])))
+    share = min(first.dof, second.dof) / both.rows.dof
+    budget = Budget(active=share / 4, components=share / 8, dense=share / 2)
+    screened = screen(both, budget)
+    conditioning, models = screened.tested.conditioning, [design(first), design(second)]
+
+    # An edge that only one condition has, or that changes sign, is faint in the two together.
+    for _ in range(_ROUNDS if screened.mode == "sparse" else 0):
+        tests = [model.test(conditioning) for model in models]
+        size = np.abs(_difference(*tests)["zscore"])
+        ends, active = np.c_[tests[0].first, tests[0].second], conditioning.active
+        new = benjamini_hochberg(two_sided(size), both.n_tests) <= _SCREEN_FDR
+        new &= ~active[ends].all(axis=1)
+        new &= size >= _CLOSE_TO_BEST * size[new].max(initial=0)
+        room = int(share * both.rows.dof / 3 - active.sum()) // 2
+        if room < 1 or not new.any():
+            break
+        strongest = ends[new][np.argsort(-size[new], kind="stable")[:room]]
+        nodes = np.union1d(np.flatnonzero(active), strongest)
+        conditioning = Conditioning.of(both.sides, nodes, sparse_components(both, budget))
+
+    tests = [model.test(conditioning, final=True) for model in models]
+    columns = _difference(*tests)
+    widths = both.sides[0].width, both.sides[-1].width
+    index = tests[0].first, tests[0].second - (0 if group else widths[0])
+    n_active = int(conditioning.active.sum())
+    details = {
+        "rows": both.rows.counts,
+        "conditioning": {
+            "mode": screened.mode,
+            "regions": n_active,
+            "components": max(conditioning.size - n_active, 0),
+        },
+    }
+    n_tests, dof = int(np.isfinite(columns["zscore"]).sum()), min(test.dof for test in tests)
+    return Statistics(widths, index, columns, n_tests, group, None, dof, details)
+
+
+def with_own_gaps(part: Rows, gaps: float, gaps_overall: float) -> Rows:
+    """Allow for a part of a recording in which subjects are censored more, or less, than overall.
+
+    Args:
+        part: The part.
+        gaps: The share of its time points that the average subject lacks and another has.
+        gaps_overall: That share in the whole recording.
+    """
+    if not gaps_overall:
+        return part
+    # Gaps that were extended to everyone dilute nothing.
+    diluting = min((1 - part.retained) / gaps_overall, 1.0)
+    present = (1 - diluting * gaps) / (1 - diluting * gaps_overall)
+    data = [subject * subject.dtype.type(present**-0.5) for subject in part.data]
+    return replace(part, data=data, retained=min(part.retained * present, 1.0))
+
+
+def _difference(first: Tested, second: Tested) -> dict[str, Floats]:
+    """Compare two sets of estimates, with the variances that they would have if equal."""
+    sides = first.columns, second.columns
+    estimates = np.array([side.estimate for side in sides])
+    errors = np.array([side.null_error for side in sides])
+    common = (estimates / errors**2).sum(axis=0) / (errors**-2).sum(axis=0)
+    variances = errors**2 + np.array([side.growth for side in sides]) * common**2
+
+    # A region's edge with itself is an inverse variance, whose error is in proportion to it. Taking
+    # the error a third of the way to the common value undoes its skew, as a cube root would.
+    own = first.first == first.second
+    partial = np.array([side.partial[own] for side in sides])
+    shift = (1 - common[own] / estimates[:, own]) * 2 * partial / (1 - partial)
+    variances[:, own] = (errors[:, own] * (1 + shift / 3).clip(0.5)) ** 2
+
+    estimate, variance = estimates[0] - estimates[1], variances.sum(axis=0)
+    welch_dof = variance**2 / (variances[0] ** 2 / first.dof + variances[1] ** 2 / second.dof)
+    ratio = -estimate / np.sqrt(variance)
+    zscore = np.where(own, ratio, t_to_z(ratio, welch_dof))
+    # One scale for both conditions, so that the sign is the test's.
+    per_unit = sum(np.abs(side.partial) for side in sides) / np.abs(estimates).sum(axis=0)
+    return {
+        "estimate": estimate,
+        "stderr": np.sqrt(variance),
+        "zscore": zscore,
+        "pvalue": two_sided(zscore),
+        "partial_correlation": -estimate * per_unit,
+    }
