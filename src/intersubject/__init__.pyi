@@ -4,6 +4,10 @@ from . import simulate as simulate
 from .api.analysis import Analysis as Analysis
 from .api.analysis import analyze as analyze
 from .api.analysis import load as load
+from .api.contrasts import contrast_conditions as contrast_conditions
+from .api.contrasts import contrast_groups as contrast_groups
+from .api.dyads import analyze_dyads as analyze_dyads
+from .api.dyads import scan_lags as scan_lags
 from .api.edges import infer_edges as infer_edges
 from .api.edges import infer_group_edges as infer_group_edges
 from .api.estimators import Strings as Strings
@@ -17,6 +21,7 @@ from .api.marginal import isfc_test as isfc_test
 from .api.marginal import sliding_isc as sliding_isc
 from .api.marginal import sliding_isfc as sliding_isfc
 from .api.rivals import cross_block as cross_block
+from .api.scenes import analyze_scenes as analyze_scenes
 from .api.solve import strings as strings
 from .api.solve import strings_path as strings_path
 from .errors import ConvergenceError as ConvergenceError

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from intersubject.cli import check, report, run
+from intersubject.cli import check, contrast, dyads, report, run, scenes
 from intersubject.errors import ConvergenceError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (run.run, run.demo, check.check, report.report):
+_FOLLOW_UPS = scenes.scenes, contrast.contrast, dyads.dyads
+for command in (run.run, run.demo, check.check, report.report, *_FOLLOW_UPS):
     app.command()(command)
 
 
