@@ -1,0 +1,97 @@
+"""A test of ISC or ISFC together with the tables that the commands save beside it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatch
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intersubject.api.analysis import Analysis
+from intersubject.api.marginal import (
+    Summary,
+    isc,
+    require_same_regions,
+    sliding_isc,
+    sliding_isfc,
+)
+from intersubject.api.marginal_tests import isc_test, isfc_test
+from intersubject.api.quality import subject_quality
+from intersubject.arrays import Floats
+from intersubject.errors import InputError
+from intersubject.files.recording import reading, some
+from intersubject.files.text import read_labels
+from intersubject.recordings.study import Study
+
+
+def marginal_analysis(
+    study: Study,
+    *,
+    sides: tuple[Sequence[str], Sequence[str]] | None = None,
+    pairwise: bool,
+    summary: Summary,
+    window: int | None,
+    step: int,
+    **test: Any,
+) -> Analysis:
+    """Test ISC or, given patterns for the regions on its two `sides`, ISFC."""
+    require_same_regions(study)
+    options: dict[str, Any] = {"pairwise": pairwise, "summary": summary}
+    near = study
+    if sides is not None:
+        near, far = (_regions_like(study, patterns) for patterns in sides)
+        options["targets"] = None if far.regions == near.regions else far
+    slide, run_test = (sliding_isc, isc_test) if sides is None else (sliding_isfc, isfc_test)
+    windows = None if window is None else slide(near, window, step=step, **options)
+    edges = run_test(near, **test, **options)
+
+    tables, arrays = {"subjects": subject_quality(study)}, {}
+    settings = {key: value for key, value in edges.details.items() if key != "n_subjects"}
+    if test.get("groups"):
+        tables["subjects"]["group"] = [test["groups"][name] for name in study.subjects]
+    if sides is None:
+        names = list(combinations(study.subjects, 2)) if pairwise else study.subjects
+        who = pd.DataFrame(names, columns=["subject_a", "subject_b"] if pairwise else ["subject"])
+        tables["isc"] = _tidy(who, study.regions[0], isc(study, pairwise=pairwise))
+    if windows is not None:
+        settings |= {"window": window, "step": step}
+        when = pd.DataFrame({"run": windows.runs, "start": windows.starts})
+        if sides is None:
+            tables["windows"] = _tidy(when, study.regions[0], windows.values)
+        else:
+            tables["windows"], arrays["windows"] = when, windows.values
+    return Analysis.from_test(edges, study, settings, tables=tables, arrays=arrays)
+
+
+def read_groups(path: Path, column: str) -> dict[str, Any]:
+    """Read each subject's group from a table whose first column names the subjects."""
+    with reading(path):
+        table = read_labels(path)
+    named = {str(name).casefold(): name for name in table.columns[1:]}
+    if column.casefold() not in named:
+        raise InputError(
+            f"{path}: no column is called {column!r}; give --group-by one of {some(named.values())}"
+        )
+    subjects = table.iloc[:, 0].astype(str)
+    if (repeated := subjects[subjects.duplicated()]).size:
+        raise InputError(f"{path}: {some(repeated)} is listed twice; keep one row a subject")
+    return dict(zip(subjects, table[named[column.casefold()]], strict=True))
+
+
+def _regions_like(study: Study, patterns: Sequence[str]) -> Study:
+    regions = study.regions[0]
+    matches = np.array([[name == p or fnmatch(name, p) for name in regions] for p in patterns])
+    if not (found := matches.any(axis=1)).all():
+        raise InputError(f"no region is named like {patterns[found.argmin()]!r}: {some(regions)}")
+    if (keep := matches.any(axis=0)).all():
+        return study
+    names = tuple(name for name, kept in zip(regions, keep, strict=True) if kept)
+    data = tuple(series[:, keep] for series in study.data)
+    return replace(study, data=data, regions=(names,) * len(data))
+
+
+def _tidy(rows: pd.DataFrame, regions: Sequence[str], values: Floats) -> pd.DataFrame:
+    return rows.merge(pd.DataFrame({"region": regions}), how="cross").assign(isc=values.ravel())
