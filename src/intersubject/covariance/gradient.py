@@ -5,11 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from intersubject.arrays import Flags, Floats, Indices
-from intersubject.covariance.tiles import Entries, column_norms, large_products, products_at
+from intersubject.covariance.tiles import (
+    Entries,
+    column_norms,
+    large_products,
+    products_at,
+    screen_products,
+)
 
 # The most entries that one scan returns. Any are enough to tell the solver where to look next.
-SCAN_LIMIT = 4_000_000
+SCAN_LIMIT = 1_000_000
 MAX_CONFIRMED = 10_000
+# The share of a bound that may be given up to leave the weak components out of a scan.
+TAIL_SHARE = 0.05
 
 
 class Gradient(NamedTuple):
@@ -45,6 +53,24 @@ def balanced_factors(left: Floats, core: Floats, right: Floats) -> tuple[Floats,
     return (left.T @ first).T, (right.T @ second).T
 
 
+def low_rank_above(p: Floats, q: Floats, bound: float) -> Entries:
+    """Like `large_products` for balanced factors, but scans only their leading rows if it can."""
+    for rank in 16, 32, 64, 128:
+        tail = float(column_norms(p[rank:]).max() * column_norms(q[rank:]).max())
+        if rank < len(p) and tail < TAIL_SHARE * bound:
+            rows, columns, _, floor, _ = screen_products(
+                p[:rank], q[:rank], bound - tail, SCAN_LIMIT
+            )
+            overflowed = floor > bound - tail
+            if overflowed and floor < bound + tail:
+                break
+            values = products_at(p, q, rows, columns)
+            over = np.abs(values) > bound
+            floor = floor + tail if overflowed else bound
+            return Entries(rows[over], columns[over], values[over], floor, 0.0)
+    return large_products(p, q, bound, SCAN_LIMIT)
+
+
 class CrossBlock(NamedTuple):
     """XᵀY / n + PᵀQ, leaving out the rows and columns that are `skipped` (zero in P and Q).
 
@@ -78,7 +104,7 @@ class CrossBlock(NamedTuple):
         """Return entries above `bound` that include the worst of those not in `largest`."""
         slack = bound - self.largest.floor
         if slack > 0:
-            lifted = large_products(self.p, self.q, slack, SCAN_LIMIT)
+            lifted = low_rank_above(self.p, self.q, slack)
             if lifted.floor <= slack:
                 return self._confirmed(lifted.rows, lifted.columns, bound)
         left = _stacked(self.x, self.p, ~self.skipped[0] / len(self.x))

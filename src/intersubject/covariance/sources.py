@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from intersubject.arrays import Floats, Indices
 from intersubject.covariance.gradient import (
-    SCAN_LIMIT,
     CrossBlock,
     Gradient,
     balanced_factors,
+    low_rank_above,
 )
-from intersubject.covariance.tiles import Entries, large_products, products_at, screen_products
+from intersubject.covariance.tiles import Entries, products_at, screen_products
 
 # Up to this many columns it is quicker to form S than to scan the data.
 MAX_MATRIX_COLUMNS = 2000
@@ -43,10 +43,11 @@ class MatrixCovariance:
 
     def excess(self, gradient: Gradient, working: Indices) -> Floats:
         """Return the most by which |G| passes its bound in each row, or −∞ for working rows."""
-        idle = np.setdiff1d(np.arange(len(self.groups)), working, assume_unique=True)
+        nodes = np.arange(len(self.groups))
+        idle = np.delete(nodes, working)
         loadings = _loadings(gradient, self.matrix[gradient.nodes], self.groups)
         excess = np.full(len(self.groups), -np.inf)
-        excess[idle] = _row_excess(gradient, loadings, idle, self.matrix[idle], self.groups).max(1)
+        excess[idle] = _excess(gradient, loadings, self.groups, idle, nodes, self.matrix[idle])
         return excess
 
 
@@ -89,10 +90,11 @@ class DataCovariance:
         nodes = gradient.nodes
         rows = self._rows_of(nodes)
         loadings = _loadings(gradient, rows, self.groups)
-        # The rows that Θ uses are the heavy ones, so they are checked whole and left out of scans.
-        excess = _row_excess(gradient, loadings, nodes, rows, self.groups).max(0, initial=-np.inf)
-        diagonal = np.einsum("ij,ij->j", loadings, gradient.core @ loadings) - gradient.ridge
-        excess = np.maximum(excess, np.abs(diagonal) - gradient.within_bound)
+        # The columns that Θ uses are the heavy ones, so they are checked whole and not scanned.
+        strips = np.array_split(np.arange(len(self.groups)), len(self.groups) // 2048 + 1)
+        excess = np.concatenate(
+            [_excess(gradient, loadings, self.groups, s, nodes, rows.T[s]) for s in strips]
+        )
         loadings[:, nodes] = 0.0
 
         def record(a: int, b: int, found: Entries, bound: float) -> None:
@@ -111,7 +113,7 @@ class DataCovariance:
             return excess
         for a in range(len(self.blocks)):
             factors = self._factors(a, a, gradient, loadings)
-            found = large_products(*factors, gradient.within_bound, SCAN_LIMIT)
+            found = low_rank_above(*factors, gradient.within_bound)
             record(a, a, found, gradient.within_bound)
         for pair, block in blocks.items():
             if excess.max() <= gradient.tol:
@@ -190,16 +192,26 @@ def _loadings(gradient: Gradient, rows: Floats, groups: Indices) -> Floats:
     return loadings
 
 
-def _row_excess(
-    gradient: Gradient, loadings: Floats, nodes: Indices, rows: Floats, groups: Indices
+def _excess(
+    gradient: Gradient,
+    loadings: Floats,
+    groups: Indices,
+    rows: Indices,
+    columns: Indices,
+    block: Floats,
 ) -> Floats:
-    """Return |G| less its bound in the rows of `nodes`, given those rows of S."""
-    same = groups[nodes, None] == groups
-    values = (loadings.T[nodes] @ gradient.core) @ loadings
-    np.add(values, rows, out=values, where=~same)
-    values[np.arange(len(nodes)), nodes] -= gradient.ridge
+    """Return the most by which |G| passes its bound in each row: on its diagonal or in `columns`.
+
+    `block` is `S[rows][:, columns]`.
+    """
+    own = loadings.T[rows]
+    pushed = own @ gradient.core
+    diagonal = np.abs(np.vecdot(pushed, own) - gradient.ridge) - gradient.within_bound
+    same = groups[rows, None] == groups[columns]
+    values = pushed @ loadings.take(columns, axis=1)
+    values += block * ~same
     np.abs(values, out=values)
-    values -= gradient.cross_bound
+    values[rows[:, None] == columns] = 0.0
     if gradient.within_bound != gradient.cross_bound:
         values[same] += gradient.cross_bound - gradient.within_bound
-    return values
+    return np.maximum(values.max(axis=1, initial=0.0) - gradient.cross_bound, diagonal)

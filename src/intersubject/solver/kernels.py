@@ -7,6 +7,8 @@ from numba import njit
 
 from intersubject.arrays import Floats, Indices
 
+MOMENTUM = 0.8
+
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def descend(
@@ -31,8 +33,23 @@ def descend(
     column = np.empty(size, w.dtype)
     single = np.empty(1, w.dtype)
     order = np.arange(size)
+    last_values, last_moved = values.copy(), moved.copy()
+    momentum, least_travel, run = MOMENTUM, np.inf, 0
     for sweep in range(max_sweeps):
-        settled = True
+        if sweep:
+            # Each sweep starts ahead of where the last one ended, as in Nesterov's method.
+            single[0] = min(momentum, max(run - 1, 0) / (run + 2))
+            ahead = single[0]
+            for entry in range(len(values)):
+                value = values[entry]
+                values[entry] += ahead * (value - last_values[entry])
+                last_values[entry] = value
+            for i in range(size):
+                for k in range(size):
+                    reached = moved[i, k]
+                    moved[i, k] = reached + ahead * (reached - last_moved[i, k])
+                    last_moved[i, k] = reached
+        settled, travel = True, 0.0
         for turn in range(size):
             # A fixed order is many times slower when all regions share one strong component.
             seed = seed * 48271 % 2147483647
@@ -61,6 +78,7 @@ def descend(
                 single[0] = value - values[entry]
                 step = single[0]
                 values[entry] = value
+                travel += step * step
                 if abs(step) * curvature > allowed[entry]:
                     settled = False
                 for k in range(size):
@@ -72,6 +90,11 @@ def descend(
                 column[j] = moved[j, j]
         if settled:
             return sweep + 1, True
+        run += 1
+        if travel > 2 * least_travel:
+            # Momentum can diverge, and plain sweeps cannot, so it fades whenever steps grow.
+            momentum, least_travel, run = 0.8 * momentum, travel, 0
+        least_travel = min(least_travel, travel)
     return max_sweeps, False
 
 

@@ -19,6 +19,8 @@ MAX_ITERATIONS = 500
 PATIENCE = 40
 # The working set at most doubles in a round, or grows by this many nodes if that is more.
 MIN_GROWTH = 64
+# Past this size, carrying unused nodes costs more than finding some of them again.
+LARGE_SET = 500
 # While nodes are still being added, solve only to this share of their violation.
 LOOSENESS = 0.2
 
@@ -112,14 +114,20 @@ class _Solver:
         excess = self.peaks - alpha
         excess[working] = 0.0
         problem = None
+        dropped = np.zeros(len(groups), dtype=bool)
         sweeps: list[int] = []
         while True:
-            grown, crowded = _grown(working, excess, tol)
+            added, crowded = _worst(excess, tol, max(MIN_GROWTH, len(working)))
             target = max(tol, LOOSENESS * excess.max()) if crowded else tol
             # These matrices are too small for a second BLAS thread to pay.
             with single_blas_thread:
-                if len(grown) > len(working) or (problem is None and len(grown)):
-                    working = grown
+                if len(added) or (problem is None and len(working)):
+                    if len(working) > LARGE_SET:
+                        # Each node is dropped at most once, so the rounds cannot cycle.
+                        unused = working[(np.diff(theta.indptr) == 0)[working] & ~dropped[working]]
+                        dropped[unused] = True
+                        working = np.setdiff1d(working, unused)
+                    working = np.union1d(working, added)
                     problem = self._subproblem(working, alpha, guesses)
                 if problem is not None:
                     sweeps += _converge(problem, target, alpha)
@@ -168,12 +176,11 @@ class _Solver:
         return np.maximum(excess, 0.0)
 
 
-def _grown(working: Indices, excess: Floats, tol: float) -> tuple[Indices, bool]:
-    """Add the worst violators to the working set, and tell whether some had to wait."""
+def _worst(excess: Floats, tol: float, room: int) -> tuple[Indices, bool]:
+    """Return the worst violators, and whether there was no room for some."""
     violators = np.flatnonzero(excess > tol)
-    room = max(MIN_GROWTH, len(working))
     worst = violators[np.argsort(-excess[violators], kind="stable")[:room]]
-    return np.union1d(working, worst), len(violators) > room
+    return worst, len(violators) > room
 
 
 def _converge(problem: Subproblem, tol: float, alpha: float) -> list[int]:
