@@ -61,9 +61,12 @@ def graphical_lasso(draw: Draw) -> Scores:
     identity, validation = np.eye(cell.d), _covariance(draw.validation)
     alphas = fit.paper_penalties(cell.d, cell.n)
     # The paper's rule for this rival is not known to us, so we try the two usual ones.
+    # The search ends on a relative rise, so the log-likelihood is put on a ratio scale.
     losses = {
         "f": lambda omega: np.linalg.norm(validation @ omega - identity),
-        "f_likelihood": lambda omega: np.sum(validation * omega) - np.linalg.slogdet(omega)[1],
+        "f_likelihood": lambda omega: np.exp(
+            (np.sum(validation * omega) - np.linalg.slogdet(omega)[1]) / 10
+        ),
     }
     paths = tee(precision_path(_covariance(draw.training), identity == 0, alphas))
     support = draw.design.cross_precision != 0
