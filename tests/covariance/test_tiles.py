@@ -16,6 +16,7 @@ from intersubject.solver.path import solve
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "TILE_ROWS", 64)
     monkeypatch.setattr(tiles, "TILE_COLUMNS", 96)
+    monkeypatch.setattr(gradient, "PANEL", 100)
 
 
 def mask(found, shape):
@@ -70,6 +71,18 @@ def test_the_certificate_holds_however_little_is_stored(monkeypatch, factors, re
     assert kkt_violation_from_data(x, y, wrong, fit.alpha) == pytest.approx(
         kkt_violation(matrix, groups, wrong.toarray(), fit.alpha)
     )
+
+
+@pytest.mark.parametrize("limit", [50, 10**6])
+def test_weak_components_left_out_of_a_scan_still_count(monkeypatch, limit):
+    monkeypatch.setattr(gradient, "SCAN_LIMIT", limit)
+    strengths = np.where(np.arange(60) < 8, 1.0, 0.07)[:, None]
+    p, q = strengths * np.random.default_rng(3).standard_normal((2, 60, 200))
+    sizes = np.abs(p.T @ q)
+    assert gradient._leading(p, q, 8.0)[1] > 0
+    found = gradient.low_rank_above(p, q, 8.0)
+    assert sizes[~mask(found, sizes.shape)].max() <= found.floor
+    assert (found.floor == 8.0) == (limit > (sizes > 8.0).sum())
 
 
 @pytest.mark.parametrize("factors", [0, 10])

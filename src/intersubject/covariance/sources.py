@@ -45,9 +45,11 @@ class MatrixCovariance:
         """Return the most by which |G| passes its bound in each row, or −∞ for working rows."""
         nodes = np.arange(len(self.groups))
         idle = np.delete(nodes, working)
-        loadings = _loadings(gradient, self.matrix[gradient.nodes], self.groups)
-        excess = np.full(len(self.groups), -np.inf)
-        excess[idle] = _excess(gradient, loadings, self.groups, idle, nodes, self.matrix[idle])
+        used = self.matrix[gradient.nodes]
+        excess = np.full(len(nodes), -np.inf)
+        excess[idle] = gradient.excess(
+            self.groups, (idle, used[:, idle]), (nodes, used), self.matrix[idle]
+        )
         return excess
 
 
@@ -87,15 +89,14 @@ class DataCovariance:
         The search may stop at the first values above `gradient.tol`. If it finds none, then the
         largest value is the worst of all, or is negative.
         """
-        nodes = gradient.nodes
-        rows = self._rows_of(nodes)
-        loadings = _loadings(gradient, rows, self.groups)
+        nodes, groups = gradient.nodes, self.groups
+        self._keep_rows(nodes)
         # The columns that Θ uses are the heavy ones, so they are checked whole and not scanned.
-        strips = np.array_split(np.arange(len(self.groups)), len(self.groups) // 2048 + 1)
-        excess = np.concatenate(
-            [_excess(gradient, loadings, self.groups, s, nodes, rows.T[s]) for s in strips]
-        )
-        loadings[:, nodes] = 0.0
+        excess = np.empty(len(groups))
+        among = self._kept(nodes, nodes)
+        for strip in np.array_split(np.arange(len(groups)), len(groups) // 2048 + 1):
+            block = self._kept(nodes, slice(strip[0], strip[-1] + 1))
+            excess[strip] = gradient.excess(groups, (strip, block), (nodes, among), block.T)
 
         def record(a: int, b: int, found: Entries, bound: float) -> None:
             ends = found.rows + self._starts[a], found.columns + self._starts[b]
@@ -106,37 +107,40 @@ class DataCovariance:
                 np.maximum.at(excess, end[off_diagonal], sizes - bound)
             excess[working] = -np.inf
 
-        blocks = {pair: self._cross_block(*pair, gradient, loadings) for pair in self._pairs()}
-        for pair, block in blocks.items():
-            record(*pair, block.listed_above(gradient.cross_bound), gradient.cross_bound)
-        if excess.max() > gradient.tol:
-            return excess
+        # The searches run from the cheapest to the dearest.
+        bound = gradient.cross_bound
+        blocks = {pair: self._cross_block(*pair, gradient) for pair in self._pairs()}
+        for pair, cross in blocks.items():
+            record(*pair, cross.listed_above(bound, least=bound), bound)
         for a in range(len(self.blocks)):
-            factors = self._factors(a, a, gradient, loadings)
-            found = low_rank_above(*factors, gradient.within_bound)
-            record(a, a, found, gradient.within_bound)
-        for pair, block in blocks.items():
             if excess.max() <= gradient.tol:
-                record(*pair, block.unlisted_above(gradient.cross_bound), gradient.cross_bound)
+                found = low_rank_above(*self._factors(a, a, gradient), gradient.within_bound)
+                record(a, a, found, gradient.within_bound)
+        for pair, cross in blocks.items():
+            if excess.max() <= gradient.tol:
+                record(*pair, cross.listed_above(bound, least=0.0), bound)
+            if excess.max() <= gradient.tol:
+                for found in cross.unlisted_above(bound):
+                    record(*pair, found, bound)
         return excess
 
-    def _factors(
-        self, a: int, b: int, gradient: Gradient, loadings: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return P and Q such that PᵀQ is the low-rank term between two groups."""
-        first, second = (self.groups[gradient.nodes] == group for group in (a, b))
-        return balanced_factors(
-            loadings[first, self._starts[a] : self._starts[a + 1]],
-            gradient.core[np.ix_(first, second)],
-            loadings[second, self._starts[b] : self._starts[b + 1]],
-        )
+    def _factors(self, a: int, b: int, gradient: Gradient) -> tuple[Floats, Floats]:
+        """Return P and Q, where PᵀQ is the low-rank term between two groups' unused columns."""
+        inside, loadings = {}, {}
+        for group in {a, b}:
+            inside[group] = self.groups[gradient.nodes] == group
+            own, start = gradient.nodes[inside[group]], self._starts[group]
+            loadings[group] = self._kept(own, slice(start, self._starts[group + 1]))
+            loadings[group][:, own - start] = 0.0
+        core = gradient.core[np.ix_(inside[a], inside[b])]
+        return balanced_factors(loadings[a], core, loadings[b])
 
-    def _cross_block(self, a: int, b: int, gradient: Gradient, loadings: Floats) -> CrossBlock:
+    def _cross_block(self, a: int, b: int, gradient: Gradient) -> CrossBlock:
         used = np.isin(np.arange(len(self.groups)), gradient.nodes)
         return CrossBlock(
             self.blocks[a],
             self.blocks[b],
-            *self._factors(a, b, gradient, loadings),
+            *self._factors(a, b, gradient),
             self._largest_between(a, b),
             (used[self.groups == a], used[self.groups == b]),
         )
@@ -162,15 +166,19 @@ class DataCovariance:
             chosen[inside] = block.T[nodes[inside] - self._starts[group]]
         return chosen
 
-    def _rows_of(self, nodes: Indices) -> Floats:
-        """Return `S[nodes]`, reusing the rows of the last call."""
-        new = np.array([node for node in nodes if node not in self._rows], dtype=np.intp)
+    def _keep_rows(self, nodes: Indices) -> None:
+        """Hold these rows of S and no others, computing only those that are new."""
+        self._rows = {node: self._rows[node] for node in nodes if node in self._rows}
+        new = np.setdiff1d(nodes, np.array(list(self._rows), dtype=np.intp))
         chosen = self._columns(new) / len(self.blocks[0])
-        fresh = np.hstack([chosen @ block for block in self.blocks])
-        known = self._rows | dict(zip(new, fresh, strict=True))
-        rows = np.array([known[node] for node in nodes]).reshape(len(nodes), len(self.groups))
-        self._rows = dict(zip(nodes, rows, strict=True))
-        return rows
+        products = [chosen @ block for block in self.blocks]
+        for place, node in enumerate(new):
+            self._rows[node] = np.concatenate([product[place] for product in products])
+
+    def _kept(self, nodes: Indices, columns: Indices | slice) -> Floats:
+        """Return `S[nodes][:, columns]` from the rows held."""
+        width = len(self.groups[columns])
+        return np.array([self._rows[node][columns] for node in nodes]).reshape(len(nodes), width)
 
 
 Covariance = MatrixCovariance | DataCovariance
@@ -183,35 +191,3 @@ def covariance_of(blocks: Sequence[Floats]) -> Covariance:
         return DataCovariance(blocks)
     data = np.hstack(blocks, dtype=np.float64)
     return MatrixCovariance(data.T @ data / len(data), np.repeat(np.arange(len(sizes)), sizes))
-
-
-def _loadings(gradient: Gradient, rows: Floats, groups: Indices) -> Floats:
-    """Return `(D + ridge I)[gradient.nodes]`, given those rows of S."""
-    loadings = rows * (groups[gradient.nodes, None] == groups)
-    loadings[np.arange(len(rows)), gradient.nodes] += gradient.ridge
-    return loadings
-
-
-def _excess(
-    gradient: Gradient,
-    loadings: Floats,
-    groups: Indices,
-    rows: Indices,
-    columns: Indices,
-    block: Floats,
-) -> Floats:
-    """Return the most by which |G| passes its bound in each row: on its diagonal or in `columns`.
-
-    `block` is `S[rows][:, columns]`.
-    """
-    own = loadings.T[rows]
-    pushed = own @ gradient.core
-    diagonal = np.abs(np.vecdot(pushed, own) - gradient.ridge) - gradient.within_bound
-    same = groups[rows, None] == groups[columns]
-    values = pushed @ loadings.take(columns, axis=1)
-    values += block * ~same
-    np.abs(values, out=values)
-    values[rows[:, None] == columns] = 0.0
-    if gradient.within_bound != gradient.cross_bound:
-        values[same] += gradient.cross_bound - gradient.within_bound
-    return np.maximum(values.max(axis=1, initial=0.0) - gradient.cross_bound, diagonal)
