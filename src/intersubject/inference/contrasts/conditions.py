@@ -8,6 +8,7 @@ from intersubject.arrays import Floats
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.pair import PairModel
+from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.conditional.screen import Budget, screen, sparse_components
 from intersubject.inference.conditional.tested import Tested, t_to_z, two_sided
 from intersubject.inference.multiplicity import benjamini_hochberg
@@ -36,7 +37,7 @@ def condition_contrast(first: Rows, second: Rows, *, group: bool) -> Statistics:
     # An edge that only one condition has, or that changes sign, is faint in the two together.
     for _ in range(_ROUNDS if screened.mode == "sparse" else 0):
         tests = [model.test(conditioning) for model in models]
-        size = np.abs(_difference(*tests)["zscore"])
+        size = np.abs(_difference(models, tests)["zscore"])
         ends, active = np.c_[tests[0].first, tests[0].second], conditioning.active
         new = benjamini_hochberg(two_sided(size), both.n_tests) <= _SCREEN_FDR
         new &= ~active[ends].all(axis=1)
@@ -49,7 +50,7 @@ def condition_contrast(first: Rows, second: Rows, *, group: bool) -> Statistics:
         conditioning = Conditioning.of(both.sides, nodes, sparse_components(both, budget))
 
     tests = [model.test(conditioning, final=True) for model in models]
-    columns = _difference(*tests)
+    columns = _difference(models, tests)
     widths = both.sides[0].width, both.sides[-1].width
     index = tests[0].first, tests[0].second - (0 if group else widths[0])
     n_active = int(conditioning.active.sum())
@@ -82,31 +83,46 @@ def with_own_gaps(part: Rows, gaps: float, gaps_overall: float) -> Rows:
     return replace(part, data=data, retained=min(part.retained * present, 1.0))
 
 
-def _difference(first: Tested, second: Tested) -> dict[str, Floats]:
+def _difference(models: list[PairModel | GroupModel], tests: list[Tested]) -> dict[str, Floats]:
     """Compare two sets of estimates, with the variances that they would have if equal."""
-    sides = first.columns, second.columns
-    estimates = np.array([side.estimate for side in sides])
-    errors = np.array([side.null_error for side in sides])
-    common = (estimates / errors**2).sum(axis=0) / (errors**-2).sum(axis=0)
-    variances = errors**2 + np.array([side.growth for side in sides]) * common**2
-
-    # A region's edge with itself is an inverse variance, whose error is in proportion to it. Taking
-    # the error a third of the way to the common value undoes its skew, as a cube root would.
-    own = first.first == first.second
-    partial = np.array([side.partial[own] for side in sides])
-    shift = (1 - common[own] / estimates[:, own]) * 2 * partial / (1 - partial)
-    variances[:, own] = (errors[:, own] * (1 + shift / 3).clip(0.5)) ** 2
-
-    estimate, variance = estimates[0] - estimates[1], variances.sum(axis=0)
-    welch_dof = variance**2 / (variances[0] ** 2 / first.dof + variances[1] ** 2 / second.dof)
+    estimates = np.array([test.columns.estimate for test in tests])
+    weights = np.array([test.columns.null_error**-2 for test in tests])
+    common = (estimates * weights).sum(axis=0) / weights.sum(axis=0)
+    variances = [_variance(*side, common) for side in zip(models, tests, strict=True)]
+    estimate, variance = estimates[0] - estimates[1], variances[0] + variances[1]
+    welch_dof = variance**2 / (variances[0] ** 2 / tests[0].dof + variances[1] ** 2 / tests[1].dof)
     ratio = -estimate / np.sqrt(variance)
-    zscore = np.where(own, ratio, t_to_z(ratio, welch_dof))
-    # One scale for both conditions, so that the sign is the test's.
-    per_unit = sum(np.abs(side.partial) for side in sides) / np.abs(estimates).sum(axis=0)
+    zscore = np.where(tests[0].first == tests[0].second, ratio, t_to_z(ratio, welch_dof))
     return {
         "estimate": estimate,
         "stderr": np.sqrt(variance),
         "zscore": zscore,
         "pvalue": two_sided(zscore),
-        "partial_correlation": -estimate * per_unit,
+        # One scale for both conditions, so that the sign is the test's.
+        "partial_correlation": -2 * estimate / (_scale(tests[0]) + _scale(tests[1])),
     }
+
+
+def _variance(model: PairModel | GroupModel, test: Tested, common: Floats) -> Floats:
+    """Return the variance of each estimate if its true value is `common`."""
+    found = test.columns
+    if isinstance(model, PairModel):
+        return found.null_error**2 + found.growth * common**2
+
+    # In a group the variance grows with the mean subject's entry, which is the noise's plus the
+    # edge. So an edge that cancels intrinsic connectivity lowers it.
+    own, noise = test.first == test.second, model.grams.noise
+    value, scale = model.invert(noise, Regression.of(noise, test.conditioning))
+    root = np.sqrt((1 - found.partial[own]) / (1 + found.partial[own]))
+    mean_to_noise = root[test.first] * root[test.second]
+    intrinsic = (value / scale)[test.first, test.second] * _scale(test) / (1 + mean_to_noise)
+    # A region's own entry is an inverse variance. Going a third of the way undoes its skew, as a
+    # cube root would.
+    entry = intrinsic + np.where(own, (2 * found.estimate + common) / 3, common)
+    beyond_null = entry**2 - (intrinsic * mean_to_noise) ** 2
+    return np.maximum(found.null_error**2 + found.growth * beyond_null, found.null_error**2 / 4)
+
+
+def _scale(test: Tested) -> Floats:
+    """Return the estimate that a partial correlation of −1 stands for."""
+    return -test.columns.estimate / test.columns.partial
