@@ -72,10 +72,10 @@ def test_different_regions_on_each_side(pairwise):
 @pytest.mark.parametrize("summary", [None, "mean", "median"])
 def test_values_equal_brainiak(pairwise, summary):
     peer = pytest.importorskip("brainiak.isc")
-    subjects = watching()
+    subjects = [x - x.mean(axis=0) for x in watching()]  # BrainIAK's ISFC centres in float32.
     stack, options = np.dstack(subjects), {"pairwise": pairwise, "summary_statistic": summary}
     expected = peer.isfc(stack, vectorize_isfcs=False, **options)
-    assert_allclose(isa.isfc(subjects, pairwise=pairwise, summary=summary), expected, atol=1e-4)
+    assert_allclose(isa.isfc(subjects, pairwise=pairwise, summary=summary), expected, atol=1e-5)
     expected = peer.isc(stack, **options)
     assert_allclose(isa.isc(subjects, pairwise=pairwise, summary=summary), expected, atol=1e-5)
 

@@ -50,8 +50,14 @@ def test_p_values_are_not_stuck_at_the_floor():
 
 @pytest.mark.parametrize(
     ("method", "n_subjects", "low"),
-    [("time-shift", 2, 0.04), ("time-shift", 10, 0.04), ("phase", 5, 0.04)]
-    + [("sign-flip", 12, 0.035), ("bootstrap", 12, 0.01)],
+    [
+        ("time-shift", 2, 0.04),
+        ("time-shift", 10, 0.04),
+        ("phase", 5, 0.04),
+        ("sign-flip", 6, 0.02),
+        ("sign-flip", 12, 0.035),
+        ("bootstrap", 12, 0.01),
+    ],
 )
 def test_nulls_reject_at_the_level(method, n_subjects, low):
     subjects = noise(n_subjects, 5000, 100, seed=n_subjects)

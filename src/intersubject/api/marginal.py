@@ -79,7 +79,7 @@ def isfc(
     check_choice("summary", summary, (None, "mean", "median"))
     study, far = both_sides(subjects, targets)
     require_memory(isfc_bytes(study, far, pairwise, summary), "ISFC")
-    return _isfc(study.data, far and far.data, study.run_lengths, pairwise, summary)
+    return _isfc(study.data, far.data if far else None, study.run_lengths, pairwise, summary)
 
 
 def sliding_isc(
@@ -203,7 +203,7 @@ def _slide(
         for start in range(rows.start, rows.stop - window + 1, step)
     ]
     windows, runs = zip(*placed, strict=True)
-    shared = (study.data, far and far.data, pairwise, summary)
+    shared = (study.data, far.data if far else None, pairwise, summary)
     first = measure(windows[0], *shared)
     require_memory(2 * first.nbytes * len(windows), f"Keeping {len(windows)} windows")
     values = np.stack([first, *parallel_map(measure, windows[1:], *shared)])

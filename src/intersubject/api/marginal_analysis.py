@@ -84,11 +84,13 @@ def read_groups(path: Path, column: str) -> dict[str, Any]:
 def _regions_like(study: Study, patterns: Sequence[str]) -> Study:
     regions = study.regions[0]
     matches = np.array([[name == p or fnmatch(name, p) for name in regions] for p in patterns])
-    if not (found := matches.any(axis=1)).all():
-        raise InputError(f"no region is named like {patterns[found.argmin()]!r}: {some(regions)}")
-    if (keep := matches.any(axis=0)).all():
+    for pattern, found in zip(patterns, matches, strict=True):
+        if not found.any():
+            raise InputError(f"no region is named like {pattern!r}; there are {some(regions)}")
+    keep = np.flatnonzero(matches.any(axis=0))
+    if len(keep) == len(regions):
         return study
-    names = tuple(name for name, kept in zip(regions, keep, strict=True) if kept)
+    names = tuple(regions[column] for column in keep)
     data = tuple(series[:, keep] for series in study.data)
     return replace(study, data=data, regions=(names,) * len(data))
 

@@ -75,9 +75,9 @@ def paired_sums(first: Floats, second: Floats) -> tuple[Floats, ...]:
     sum_aa, sum_bb, sum_ab = np.zeros(width), np.zeros(width), np.zeros(width)
     for t in range(first.shape[0]):
         for j in range(width):
-            a, b = np.float64(first[t, j]), np.float64(second[t, j])
-            both = (a == a) & (b == b)
-            a, b = a if both else 0.0, b if both else 0.0
+            x, y = np.float64(first[t, j]), np.float64(second[t, j])
+            both = (x == x) & (y == y)
+            a, b = x if both else 0.0, y if both else 0.0
             count[j] += 1.0 if both else 0.0
             sum_a[j] += a
             sum_b[j] += b

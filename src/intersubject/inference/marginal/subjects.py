@@ -24,7 +24,9 @@ _MOMENT_DRAWS = 4000
 
 def sign_flip(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
     """Test the sum over pairs against flips of whole subjects' signs."""
-    signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), (n_resamples, n_subjects))
+    signs = np.random.default_rng(seed).choice(
+        np.array([-1, 1], np.float32), (n_resamples, n_subjects)
+    )
     return _in_blocks(_sign_flip, pairs, _products(signs), n_subjects)
 
 
@@ -79,7 +81,7 @@ def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int)
     fourth = (matrix**4).sum(axis=(1, 2))
     cycles = (square**2).sum(axis=(1, 2)) - 2 * (np.einsum("tii->ti", square) ** 2).sum(1) + fourth
     zscore = normal_score(observed, (square * matrix).sum(axis=(1, 2)), 3 * cycles - fourth)
-    zscore = _no_rarer_than(zscore, 0.5 ** (present - 1.0))
+    zscore = _in_steps_of(zscore, 0.5 ** (present - 1.0))
     tally = Tally.of(weights @ values, observed)
     return Outcome(observed, zscore, tally, np.full_like(zscore, np.nan))
 
@@ -118,13 +120,15 @@ def _permutation(values: Floats, defined: Flags, weights: Floats, n_splits: int)
     skewness = (squares * draws).mean(axis=0, dtype=float)
     kurtosis = (squares * squares).mean(axis=0, dtype=float) - 3
     observed = differences[0] / deviation
-    zscore = _no_rarer_than(normal_score(observed, skewness, kurtosis), 1 / n_splits)
+    zscore = _in_steps_of(normal_score(observed, skewness, kurtosis), 1 / n_splits)
     return Outcome(observed, zscore, Tally.of(draws, observed), deviation)
 
 
-def _no_rarer_than(zscore: Floats, chance: Floats | float) -> Floats:
-    """No outcome is rarer than one of the possible rearrangements."""
-    return np.clip(zscore, special.ndtri(chance), -special.ndtri(chance))
+def _in_steps_of(zscore: Floats, chance: Floats | float) -> Floats:
+    """Round each tail up to a whole number of rearrangements, each of which has this chance."""
+    chance = np.maximum(chance, 1e-300)
+    steps = np.maximum(np.ceil(special.ndtr(-np.abs(zscore)) / chance), 1)
+    return np.copysign(special.ndtri(np.minimum(steps * chance, 0.5)), zscore)
 
 
 def _products(values: np.ndarray) -> np.ndarray:
