@@ -43,8 +43,9 @@ def strings(
         InputError: The matrix is not a covariance, or a setting is out of range.
         ConvergenceError: `tol` could not be reached.
     """
-    options = {"tol": tol, "ridge": ridge}
-    return strings_path(covariance, groups, [alpha], penalise_within=penalise_within, **options)[0]
+    return strings_path(
+        covariance, groups, [alpha], tol, ridge=ridge, penalise_within=penalise_within
+    )[0]
 
 
 def strings_path(

@@ -1,5 +1,8 @@
 """Proximal Newton on a working set of nodes, where every matrix is small and dense."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
@@ -105,7 +108,8 @@ class Subproblem:
         w = (self.fitted * scale * scale[:, None]).astype(float if self.unpenalised else np.float32)
         moved = np.zeros_like(w)
         values = self.theta[rows, columns] / units
-        model: tuple = (
+        run_sweeps = partial(
+            descend,
             w,
             moved,
             np.searchsorted(rows, np.arange(len(w) + 1)),
@@ -117,15 +121,14 @@ class Subproblem:
         )
         target = self.theta.copy()
         if self.unpenalised:
-            target += self._alternate(model, scale)
+            target += self._alternate(run_sweeps, w, moved, scale)
         else:
-            self.n_sweeps += descend(*model, MAX_SWEEPS, self.n_iterations)[0]
+            self.n_sweeps += run_sweeps(MAX_SWEEPS, self.n_iterations)[0]
         target[rows, columns] = target[columns, rows] = values * units
         return target
 
-    def _alternate(self, model: tuple, scale: Floats) -> Floats:
+    def _alternate(self, run_sweeps: Callable, w: Floats, moved: Floats, scale: Floats) -> Floats:
         """Alternate sweeps with exact updates of the unpenalised blocks; return the blocks' Δ."""
-        w, moved = model[:2]
         units = np.outer(scale, scale)
         gradient = self.gradient * units
         blocks = [np.ix_(nodes, nodes) for nodes in self.unpenalised]
@@ -138,6 +141,6 @@ class Subproblem:
                 update = (update + update.T) / 2
                 delta[block] -= update
                 moved[nodes] -= update @ w[nodes]
-            if descend(*model, 1, self.n_sweeps)[1]:
+            if run_sweeps(1, self.n_sweeps)[1]:
                 break
         return delta * units
