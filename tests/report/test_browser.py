@@ -63,5 +63,5 @@ def test_every_section_and_figure_shows(page):
     sections = "Overview, On the brain, Networks, Edges, Scenes, Contrasts, Lags, Quality checks"
     assert page.locator("h2").all_text_contents() == [*sections.split(", "), "Methods"]
     widths = page.locator("img").evaluate_all("images => images.map(i => i.naturalWidth)")
-    assert len(widths) == 13
+    assert len(widths) == 14
     assert all(widths)

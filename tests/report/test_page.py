@@ -41,7 +41,9 @@ def test_edges_alone_are_enough_for_a_page(edges, headline):
 def test_the_page_stays_small_at_400_regions_with_most_edges_significant():
     z = np.random.default_rng(0).normal(0, 9, (400, 400))
     names = tuple(f"17Networks_RH_SalVentAttnA_ParOper_{index}" for index in range(400))
-    page = render_report(located(edges_from(z, names), isfc=z / 40))
+    results = located(edges_from(z, names), isfc=z / 40)
+    page = render_report(replace(results, tests={f"scene:{n}": results.edges for n in range(9)}))
+    assert "The 8 scenes with the most edges are drawn" in page
     assert len(page.encode()) < 5e6
     assert f"The strongest {tables.MOST_EDGES:,} of the" in page
 
@@ -67,12 +69,11 @@ def test_the_methods_follow_the_settings():
     full = methods(
         {"conditioning": {"mode": "full"}},
         {"settings": {"independent": True}},
-        method="conditional",
         fwer=0.01,
     )
     for phrase in ("given all other regions", "independent samples", "Holm S", "rate of 1%"):
         assert phrase in full
-    for phrase in ("STRINGS", "whitened", "spectra", "Hochberg", "flipped"):
+    for phrase in ("STRINGS", "whitened", "spectra", "Hochberg"):
         assert phrase not in full
 
 

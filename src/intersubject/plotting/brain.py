@@ -23,7 +23,7 @@ from intersubject.plotting import style
 from intersubject.plotting.view import Source, View, effect_name
 
 MOST_EDGES = 150
-_MOST_POINTS = 2000
+_MOST_POINTS, _LEVELS = 2000, 24
 _STROKES = {2: Path.LINETO, 3: Path.CURVE3, 4: Path.CURVE4}
 
 
@@ -116,13 +116,22 @@ def plot_brain_map(
         colours = ListedColormap(colormaps["magma_r"](np.linspace(0.1, 0.9, 128)))
         scale = ScalarMappable(Normalize(0, vmax or values.max(initial=1)), colours)
     shown = np.argsort(np.abs(values), kind="stable")[-_MOST_POINTS:]
-    many = len(shown) > 400
-    sizes = (14 + 90 * np.abs(values[shown]) / scale.get_clim()[1]) / (6 if many else 1)
+    found, values, many = found[shown], values[shown], len(shown) > 500
     ax = _glass(ax, everywhere)
-    sizes *= min(style.inches(ax)[0] / 10, 1)
-    x, y = np.vstack([each.place(everywhere[found[shown]]) for each in _PROJECTIONS]).T
-    fills = scale.to_rgba(np.tile(values[shown], 3))
-    ax.scatter(x, y, np.tile(sizes, 3), fills, edgecolors="white", lw=0.4, rasterized=many)
+    zoom = min(style.inches(ax)[0] / 10, 1) / (6 if many else 1)
+    # Markers that look alike are drawn together, which makes a vector file several times smaller.
+    levels = np.round(_LEVELS * values / scale.get_clim()[1])
+    for level in pd.unique(levels):
+        points = everywhere[found[levels == level]]
+        ax.plot(
+            *np.vstack([projection.place(points) for projection in _PROJECTIONS]).T,
+            "o",
+            ms=np.sqrt(zoom * (14 + 90 * abs(level) / _LEVELS)),
+            mfc=scale.to_rgba(values[levels == level].mean()),
+            mec="white",
+            mew=0.4,
+            rasterized=many,
+        )
     style.add_colourbar(ax, scale, label, width=0.014)
     return ax
 

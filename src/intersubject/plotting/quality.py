@@ -31,6 +31,7 @@ def plot_subjects(subjects: Results | pd.DataFrame, *, ax: Axes | None = None) -
     ax.vlines(places, 0, values, colors=style.FAINT, zorder=1)
     ax.plot(places[~flagged], values[~flagged], "o", ms=5, color=style.ACCENT)
     ax.plot(places[flagged], values[flagged], "X", ms=7, color=style.POSITIVE)
+    ax.update_datalim([(0, 0.1)])  # Or values that are all but zero would fill the axis.
     named = places[:: -(-len(table) // _MOST_NAMED)]
     labels = style.shortened(table["subject"].iloc[named], 12)
     ax.set_xticks(named, labels, rotation=90 * (len(table) > 4), **style.VERBATIM)
@@ -58,7 +59,7 @@ def plot_spectrum(
     decibels = 10 * np.log10((power / np.nanmax(power)).clip(1e-6))
     ax.plot(frequency, decibels, color=style.ACCENT, label="power")
     across: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "linewidth": 0, "zorder": 0}
-    if not kept.all():
+    if not kept[frequency > 0].all():
         ax.fill_between(frequency, 0, 1, where=~kept, color=style.FAINT, label="dropped", **across)
     if "weight" in table and table["weight"][kept].nunique() > 1:
         weight = table["weight"].where(kept, 0) / table["weight"][kept].max()

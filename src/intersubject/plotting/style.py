@@ -34,7 +34,7 @@ def prepare(ax: Axes | None, size: tuple[float, float] = (5.5, 4), frame: bool =
 
 def inches(ax: Axes) -> Floats:
     """Return the width and height of `ax`."""
-    return ax.bbox.size / ax.figure.dpi
+    return np.divide(ax.bbox.size, ax.figure.dpi)
 
 
 def shortened(names: Iterable[object], limit: int = 24) -> list[str]:

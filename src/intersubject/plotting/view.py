@@ -71,8 +71,9 @@ class View:
         """Take the regions from `regions` if given, else from the results."""
         titles = ["Subject A", "Subject B"]
         if isinstance(source, Results):
-            if len(source.summary.get("subjects") or ()) == 2:
-                titles = shortened(source.summary["subjects"], 18)
+            summary = source.summary
+            named = summary.get("settings", {}).get("roles") or summary.get("subjects") or ()
+            titles = shortened(named, 18) if len(named) == 2 else titles
             regions = source.tables.get("regions") if regions is None else regions
             source = source.edges
         if not isinstance(source, Edges):
@@ -116,9 +117,18 @@ def table_of(source: Results | pd.DataFrame, name: str) -> pd.DataFrame:
     return source.tables[name]
 
 
+def is_conditional(edges: Edges) -> bool:
+    """Return whether the test accounts for other regions, as ISC and ISFC do not."""
+    return any(word in edges.method for word in ("conditional", "chord", "contrast"))
+
+
+def is_contrast(edges: Edges) -> bool:
+    """Return whether the test is of differences between two conditions or groups."""
+    return "contrast" in edges.method or "groups" in edges.details
+
+
 def effect_name(edges: Edges) -> str:
     """Return what `partial_correlation` holds for this test."""
-    if "contrast" in edges.method:
+    if is_contrast(edges):
         return "difference"
-    named = "conditional" in edges.method or edges.method == "untangle-and-chord"
-    return "partial correlation" if named or "conditioning" in edges.details else "correlation"
+    return "partial correlation" if is_conditional(edges) else "correlation"

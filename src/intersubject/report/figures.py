@@ -1,5 +1,6 @@
 """Which figures a result calls for, drawn as SVG without pyplot."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -16,13 +17,15 @@ from intersubject import plotting
 from intersubject.plotting.brain import MOST_EDGES
 from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.style import INK
-from intersubject.plotting.view import View, effect_name
-from intersubject.report.findings import is_contrast
+from intersubject.plotting.view import View, is_conditional, is_contrast
 from intersubject.report.tables import tests_of
 from intersubject.results.bundle import Results
 from intersubject.results.display import counted, unit
 
-_MOST_FURTHER_FIGURES = 6
+MOST_DRAWN = 8
+_REGIONS_A_SCENE = 16
+_POSITIONS = re.compile(rb'<(?:path d="[^"]*"|use [^>]*? y="[^"]*")')
+_EXTRA_DIGITS = re.compile(rb"(?<=\.\d)\d+")
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "intersubject",
@@ -85,7 +88,9 @@ def _draw(plot: Callable[..., Axes], frame: _Frame) -> str:
     plot(ax=figure.add_axes((left / width, bottom / height, *inner)))
     svg = BytesIO()
     figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    return "data:image/svg+xml," + quote(b" ".join(svg.getvalue().split()), safe=" /:;=,+()")
+    # Positions to a tenth of a point make far less text, and look the same.
+    compact = _POSITIONS.sub(lambda match: _EXTRA_DIGITS.sub(b"", match[0]), svg.getvalue())
+    return "data:image/svg+xml," + quote(b" ".join(compact.split()), safe=" /:;=,+()")
 
 
 def _room(names: Iterable[object], limit: int) -> float:
@@ -112,14 +117,14 @@ def _graph(results: Results) -> Iterator[_Plan]:
         caption = "Filled points are significant."
         yield "graph", "Every region", caption, partial(plotting.plot_regions, results), _WIDE_CHART
         return
-    conditional = effect_name(edges) != "correlation"
-    if is_contrast(results):
+    conditional = is_conditional(edges)
+    if is_contrast(edges):
         title, caption = "Edges that differ", "Significant differences only."
     else:
         if "isfc" in results.arrays or (not conditional and edges.cutoff is None):
             caption = (
                 "Every region against every region of another person. Indirect links show here "
-                "as well as direct ones. Grey marks regions that were left out."
+                "as well as direct ones. Any grey cells have no value."
             )
             plot = partial(plotting.plot_isfc, results)
             yield "graph", "Plain correlation (ISFC)", caption, plot, _square(results)
@@ -175,26 +180,31 @@ def _further(results: Results) -> Iterator[_Plan]:
     regions = results.tables.get("regions")
     for family in ("scene", "contrast"):
         found = [pair for pair in tests_of(results, family).items() if pair[1].n_significant]
-        found = sorted(found, key=lambda pair: -pair[1].n_significant)[:_MOST_FURTHER_FIGURES]
+        found = sorted(found, key=lambda pair: -pair[1].n_significant)[:MOST_DRAWN]
         for name, edges in found:
             caption = counted(edges.n_significant, f"significant {unit(edges)}") + "."
             if edges.regions_b is None:
                 plot = partial(plotting.plot_regions, edges, regions)
                 yield f"{family}s", name, caption, plot, _WIDE_CHART
-            elif _located(results):
+                continue
+            nodes = min(max(int((edges.degree() > 0).sum()), 8), _REGIONS_A_SCENE)
+            plot = partial(plotting.plot_two_sided, edges, regions, max_regions=nodes)
+            frame = _Frame((_HALF, 0.8 + 0.16 * nodes), (0.05, 0.4, 0.05, 0.1))
+            caption += f" Up to {_REGIONS_A_SCENE} regions are drawn."
+            yield f"{family}s", name, caption, plot, frame
+            if _located(results):
                 top = max(other.degree().max() for _, other in found)
                 plot = partial(plotting.plot_brain_map, edges, regions, vmax=top)
-                yield f"{family}s", name, caption, plot, _SMALL_BRAIN
-            else:
-                plot = partial(plotting.plot_edges, edges, regions)
-                yield f"{family}s", name, caption, plot, _square(results)
+                caption = f"One scale serves all {family}s."
+                yield f"{family}s", f"{name}: degree", caption, plot, _SMALL_BRAIN
     if len(results.tables.get("lags", ())):
         caption = "Numbers count the significant edges at that lag."
         yield "lags", "The scan", caption, partial(plotting.plot_lags, results), _CHART
 
 
 def _quality(results: Results) -> Iterator[_Plan]:
-    if "isc" in results.tables.get("subjects", ()):
+    subjects = results.tables.get("subjects")
+    if subjects is not None and subjects["isc"].notna().any():
         caption = (
             "Mean correlation with the other subjects. One far below the rest may not have "
             "followed the stimulus, or may be out of step. A cross marks a flagged subject."

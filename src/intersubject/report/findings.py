@@ -1,11 +1,12 @@
 """What was found, in plain words."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from intersubject.files.recording import some
-from intersubject.plotting.view import effect_name
+from intersubject.plotting.view import effect_name, is_conditional, is_contrast
 from intersubject.results.bundle import Results
 from intersubject.results.display import counted, error_rate, unit
 from intersubject.results.edges import Edges
@@ -33,9 +34,15 @@ def title(results: Results) -> str:
     return _TITLES.get(results.summary.get("analysis", ""), "Inter-subject analysis")
 
 
-def is_contrast(results: Results) -> bool:
-    """Return whether the main test is of differences."""
-    return results.summary.get("analysis") == "contrast" or "contrast" in results.edges.method
+def settings(results: Results) -> dict[str, Any]:
+    """Return the analysis's settings, with what its test recorded."""
+    return {**results.edges.details, **(results.summary.get("settings") or {})}
+
+
+def compared(results: Results) -> list[str]:
+    """Return the first and the second side of a contrast."""
+    named = settings(results)
+    return list(named.get("between") or named.get("groups") or ("the first", "the second"))
 
 
 def n_subjects(results: Results) -> int | None:
@@ -52,18 +59,21 @@ def headline(results: Results) -> str:
     """Return the finding in a few words."""
     edges, subjects = results.edges, n_subjects(results)
     found, many = counted(edges.n_significant, unit(edges)), edges.n_significant != 1
-    if is_contrast(results):
+    if is_contrast(edges):
+        between = " and ".join(compared(results))
         if not edges.n_significant:
-            return f"No {unit(edges)} differs significantly"
-        return f"{found} {'differ' if many else 'differs'}"
+            return f"No {unit(edges)} differs significantly between {between}"
+        return f"{found} {'differ' if many else 'differs'} between {between}"
     if not edges.n_significant:
         return f"No significant {unit(edges)} was found"
     whom = f"{subjects} subjects" if subjects else "subjects"
     if edges.regions_b is None:
         return f"{found} {'are' if many else 'is'} correlated across {whom}"
     if results.summary.get("analysis") == "dyads":
-        whom = "partners"
-    return f"{found} {'link' if many else 'links'} {'the two subjects' if subjects == 2 else whom}"
+        whom = "partners in " + counted(settings(results).get("n_dyads", 1), "dyad")
+    elif subjects == 2:
+        whom = "the two subjects"
+    return f"{found} {'link' if many else 'links'} {whom}"
 
 
 def paragraphs(results: Results) -> list[str]:
@@ -74,13 +84,16 @@ def paragraphs(results: Results) -> list[str]:
     text = f"Of {tested} tested, {passed} passed at {error_rate(edges)}."
     if edges.regions_b is not None and edges.n_significant:
         text += _composition(edges)
-    texts = [text]
-    if edges.regions_b is not None and not is_contrast(results):
+    texts = [text, *_further(results)]
+    if is_contrast(edges):
+        first, second = compared(results)
+        texts.append(f"A positive difference means more in {first} than in {second}.")
+    elif edges.regions_b is not None:
         texts.append(
             "An edge means that a region in one person and a region in another vary together "
             + (
                 "even after the other regions of both are accounted for."
-                if effect_name(edges) == "partial correlation"
+                if is_conditional(edges)
                 else "over time. Other regions are not accounted for, so the link may be indirect."
             )
             + " It has no direction, and is no proof of a direct neural link."
@@ -143,8 +156,29 @@ def glossary(edges: Edges) -> dict[str, str]:
             "the entry of the cross precision matrix, whose sign is opposite to that of partial r; "
             "the interval is for this, and is not adjusted for the number of tests"
         )
+    elif is_conditional(edges):
+        terms["difference"] = "the first partial correlation less the second"
+        terms["estimate"] = (
+            "the same for entries of the cross precision matrix, whose sign is opposite; the "
+            "interval is for this"
+        )
     terms["q"] = "the p-value adjusted for the false discovery rate"
     return terms | (_KINDS if "kind" in edges.statistics.columns else {})
+
+
+def _further(results: Results) -> Iterator[str]:
+    if (scenes := results.tables.get("scenes")) is not None:
+        yield (
+            f"That is for the whole recording. Of {counted(len(scenes), 'scene')}, "
+            f"{scenes['tested'].sum()} could be tested, with significant edges in "
+            f"{(scenes['n_significant'] > 0).sum()}."
+        )
+    if "lag" in results.edges.statistics.columns and results.edges.n_significant:
+        lags = results.edges.head(results.edges.n_significant)["lag"]
+        yield (
+            f"Each edge is given at its strongest lag, most often {lags.mode()[0]:.0f}. At a "
+            "positive lag the second role follows the first, by that many rows."
+        )
 
 
 def _same_region(edges: Edges, index: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -167,10 +201,12 @@ def _composition(edges: Edges) -> str:
     )
     if "kind" in edges.statistics.columns:
         kinds = edges.head(edges.n_significant)["kind"].value_counts()
-        text += (
-            f": {kinds.get('stimulus', 0):,} coupled by the stimulus, and "
-            f"{kinds.get('intrinsic', 0):,} that connections within each brain can account for"
-        )
+        meanings = {
+            "stimulus": "coupled by the stimulus",
+            "intrinsic": "that connections within each brain can account for",
+        }
+        parts = [f"{kinds[kind]:,} {words}" for kind, words in meanings.items() if kind in kinds]
+        text += f" ({', and '.join(parts)})"
     return text + "."
 
 
@@ -185,7 +221,13 @@ def _sensitivity(results: Results) -> str:
     size = f"about {sizes[0]:.2g}"
     if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
         size += f" ({sizes[-1]:.2g} for a region with itself)"
-    effect = "difference" if is_contrast(results) else effect_name(edges)
+    effect = effect_name(edges)
+    if "n_resamples" in settings(results):
+        # Resampled z-scores level off for large effects, so the size is only a lower bound.
+        return (
+            f"To be found {POWER:.0%} of the time, a lone {unit(edges)} needed a {effect} of "
+            f"{size}, or more. Weaker ones may exist and have been missed."
+        )
     return (
         f"A lone {unit(edges)} with a {effect} of {size} would have been found {POWER:.0%} of "
         "the time. Weaker ones may exist and have been missed."

@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from intersubject.report import findings, tables
-from intersubject.report.figures import draw_figures
+from intersubject.report.figures import MOST_DRAWN, draw_figures
 from intersubject.report.methods import describe_methods
 from intersubject.results.bundle import Results
 from intersubject.results.display import unit
@@ -30,6 +30,7 @@ def render_report(results: Results) -> str:
         "facts": findings.facts(results),
         "unit": unit(results.edges),
         "figures": figures,
+        "most_drawn": MOST_DRAWN,
         "edge_table": tables.edge_table(results.edges, tables.MOST_EDGES, tables.MOST_OTHERS),
         "edge_note": tables.edge_note(results.edges),
         "glossary": findings.glossary(results.edges),

@@ -121,8 +121,11 @@ def detectable_correlation(edges: "Edges", among: Flags | None = None) -> float:
     errors = errors[np.isfinite(errors) & (True if among is None else among)]
     if not len(errors):
         return np.nan
-    bound = -special.ndtri((edges.fwer or edges.fdr) / 2 / edges.statistics.n_tests)
-    return float(np.tanh(np.median(errors) * (bound + special.ndtri(POWER))))
+    tails = 1 if edges.details.get("alternative") in ("greater", "less") else 2
+    searched = edges.statistics.n_tests * len(np.unique(columns.get("lag", 0)))
+    rate, dof = (edges.fwer or edges.fdr) / tails / searched, edges.statistics.dof or 1e9
+    needed = special.stdtrit(dof, POWER) - special.stdtrit(dof, rate)
+    return float(np.tanh(np.median(errors) * needed))
 
 
 def _nodes(edges: "Edges") -> tuple[pd.Index, list[Indices], Flags]:

@@ -1,0 +1,70 @@
+"""The page must describe what each kind of analysis really saves."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import intersubject as isa
+from intersubject.api.marginal_analysis import marginal_analysis
+from intersubject.report.page import render_report
+
+EVENTS = pd.DataFrame({"onset": [0, 300], "duration": 300, "trial_type": ["day", "night"]})
+GROUPS = ["old", "young"] * 4
+
+
+def marginal(subjects, **options):
+    study = isa.as_study({f"s{index}": data for index, data in enumerate(subjects)})
+    return marginal_analysis(study, pairwise=False, summary="mean", window=None, step=1, **options)
+
+
+def lagged(subjects):
+    return isa.scan_lags((subjects[0], np.roll(subjects[1], 1, 0)), 1, roles=("talker", "hearer"))
+
+
+CASES = {
+    "group": (isa.analyze, ["link 8 subjects", "Plain correlation", "flipped"], ["jackknife"]),
+    "pair": (lambda s: isa.analyze(s[:2], fwer=0.05), ["two subjects", "Holm S"], ["flipped"]),
+    "chord": (
+        lambda s: isa.analyze(s[:2], method="untangle-and-chord"),
+        ["untangle and chord"],
+        ["principal components"],
+    ),
+    "isc": (marginal, ["regions are correlated", "one-sided", "circular shifts"], ["whitened"]),
+    "isfc": (
+        lambda s: marginal(s, sides=(["*"], ["*"]), method="bootstrap"),
+        ["Simony E", "bootstrap", "may be indirect"],
+        ["partial"],
+    ),
+    "isc by group": (
+        lambda s: marginal(
+            s, method="permutation", groups={f"s{i}": name for i, name in enumerate(GROUPS)}
+        ),
+        ["between old and young"],
+        ["are correlated"],
+    ),
+    "scenes": (
+        lambda s: isa.analyze_scenes(s, EVENTS, tr=2),
+        ["Of 2 scenes, 2 could be tested", "<h2>Scenes", "4 s later"],
+        [],
+    ),
+    "conditions": (
+        lambda s: isa.contrast_conditions(s, events=EVENTS, tr=2),
+        ["between day and night", "day less night"],
+        ["random divisions"],
+    ),
+    "groups": (
+        lambda s: isa.contrast_groups(s, GROUPS, n_permutations=200),
+        ["old less young", "200 random divisions"],
+        ["flipped"],
+    ),
+    "lags": (lagged, ["most often 1.", "Šidák Z", "talker", "<h2>Lags"], ["jackknife"]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_page_describes_the_analysis(case):
+    analyse, present, absent = CASES[case]
+    simulated = isa.simulate.fmri_subjects(8, 300, 12, n_edges=4, strength=0.45)
+    page = render_report(analyse(simulated.subjects))
+    assert [phrase for phrase in present if phrase not in page] == []
+    assert [phrase for phrase in absent if phrase in page] == []
