@@ -111,9 +111,11 @@ def scenes_forrest(n_subjects: int, rng: Rng) -> Outcome:
     return _scenes(isa.analyze_scenes(subjects, events, "major_location", tr=2))
 
 
-def conditions_null(n_subjects: int, rng: Rng) -> Outcome:
-    """The same strong edges in recordings of 150 and 450 rows."""
+def conditions_null(n_subjects: int, censored: float, rng: Rng) -> Outcome:
+    """The same strong edges in recordings of 150 rows, some of them censored, and 450."""
     subjects = simulated(n_subjects, 600, 12, rng, strength=0.4).subjects
+    for subject in subjects:
+        subject[:150][rng.random(150) < censored] = np.nan
     found = isa.contrast_conditions([s[:150] for s in subjects], [s[150:] for s in subjects])
     return [(found.edges, None)]
 
@@ -193,36 +195,37 @@ def scan_planted(rng: Rng) -> Outcome:
 
 # Name, study, and its number of repetitions.
 SIMULATED: list[tuple[str, Callable[[Rng], Outcome], int]] = [
-    ("scenes, pair", partial(scenes_null, 2), 200),
-    ("scenes, group of 10", partial(scenes_null, 10), 120),
-    ("scenes, pair, edges throughout", partial(scenes_throughout, 2), 120),
-    ("scenes, group of 10, edges throughout", partial(scenes_throughout, 10), 100),
-    ("scenes, pair, planted", partial(scenes_planted, 2), 80),
-    ("scenes, group of 10, planted", partial(scenes_planted, 10), 80),
-    ("conditions, pair", partial(conditions_null, 2), 200),
-    ("conditions, group of 10", partial(conditions_null, 10), 200),
-    ("conditions, pair, planted", partial(conditions_planted, 2), 80),
-    ("conditions, group of 10, planted", partial(conditions_planted, 10), 80),
-    ("groups, 8 v 18", groups_null, 200),
-    ("groups, 8 noisier v 18", groups_noisier, 100),
-    ("groups, 8 censored v 18", groups_censored, 100),
-    ("groups, 13 v 13, planted", groups_planted, 60),
-    ("dyads, 10", partial(dyads_null, "simulated", False), 120),
-    ("dyads, 10, population", partial(dyads_null, "simulated", True), 120),
-    ("scan, 2 dyads", partial(scan_null, "simulated", 2), 400),
-    ("scan, 4 dyads, planted", scan_planted, 40),
+    ("scenes, pair", partial(scenes_null, 2), 100),
+    ("scenes, group of 10", partial(scenes_null, 10), 60),
+    ("scenes, pair, edges throughout", partial(scenes_throughout, 2), 60),
+    ("scenes, group of 10, edges throughout", partial(scenes_throughout, 10), 50),
+    ("scenes, pair, planted", partial(scenes_planted, 2), 40),
+    ("scenes, group of 10, planted", partial(scenes_planted, 10), 40),
+    ("conditions, pair", partial(conditions_null, 2, 0), 100),
+    ("conditions, group of 10", partial(conditions_null, 10, 0), 100),
+    ("conditions, group of 10, one censored", partial(conditions_null, 10, 0.2), 50),
+    ("conditions, pair, planted", partial(conditions_planted, 2), 40),
+    ("conditions, group of 10, planted", partial(conditions_planted, 10), 40),
+    ("groups, 8 v 18", groups_null, 100),
+    ("groups, 8 noisier v 18", groups_noisier, 50),
+    ("groups, 8 censored v 18", groups_censored, 50),
+    ("groups, 13 v 13, planted", groups_planted, 30),
+    ("dyads, 10", partial(dyads_null, "simulated", False), 60),
+    ("dyads, 10, population", partial(dyads_null, "simulated", True), 60),
+    ("scan, 2 dyads", partial(scan_null, "simulated", 2), 200),
+    ("scan, 4 dyads, planted", scan_planted, 20),
 ]
 REAL: list[tuple[str, Callable[[Rng], Outcome], int]] = [
-    ("scenes, studyforrest pair", partial(scenes_forrest, 2), 60),
-    ("scenes, studyforrest group of 10", partial(scenes_forrest, 10), 30),
-    ("conditions, song rest pair", partial(conditions_song, "rest1", 2), 80),
-    ("conditions, song film group of 12", partial(conditions_song, "sitcomep1", 12), 50),
-    ("groups, song film 8 v 18", groups_song, 80),
-    ("dyads, song rest 10", partial(dyads_null, "song", False), 60),
-    ("dyads, abide 10", partial(dyads_null, "abide", False), 60),
-    ("dyads, song rest 10, population", partial(dyads_null, "song", True), 60),
-    ("scan, song rest 1 dyad", partial(scan_null, "song", 1), 400),
-    ("scan, abide 3 dyads", partial(scan_null, "abide", 3), 200),
+    ("scenes, studyforrest pair", partial(scenes_forrest, 2), 30),
+    ("scenes, studyforrest group of 10", partial(scenes_forrest, 10), 15),
+    ("conditions, song rest pair", partial(conditions_song, "rest1", 2), 40),
+    ("conditions, song film group of 12", partial(conditions_song, "sitcomep1", 12), 25),
+    ("groups, song film 8 v 18", groups_song, 40),
+    ("dyads, song rest 10", partial(dyads_null, "song", False), 30),
+    ("dyads, abide 10", partial(dyads_null, "abide", False), 30),
+    ("dyads, song rest 10, population", partial(dyads_null, "song", True), 30),
+    ("scan, song rest 1 dyad", partial(scan_null, "song", 1), 200),
+    ("scan, abide 3 dyads", partial(scan_null, "abide", 3), 100),
 ]
 
 

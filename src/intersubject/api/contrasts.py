@@ -14,7 +14,7 @@ from intersubject.arrays import Flags
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.files.recording import some
 from intersubject.inference.contrasts import groups as permutation
-from intersubject.inference.contrasts.conditions import condition_contrast, with_own_gaps
+from intersubject.inference.contrasts.conditions import condition_contrast
 from intersubject.inference.statistics import MOST_STORED
 from intersubject.memory import require_memory
 from intersubject.recordings.design import label, scene_moments, subject_groups, two_levels
@@ -22,7 +22,7 @@ from intersubject.recordings.gather import as_study
 from intersubject.recordings.regions import positions
 from intersubject.recordings.study import Dropped, Study
 from intersubject.results.edges import check_rate
-from intersubject.rows.subset import select
+from intersubject.rows.subset import equally_censored, select
 
 _FEWEST_PERMUTATIONS = 200
 
@@ -85,17 +85,16 @@ def contrast_conditions(
     require_memory(48 * sum(s.size for s in study.data) + per_entry * entries, "The contrast")
 
     prepared = prepare(study, group=group, independent=False)
-    present = _present(study)
-    gaps, anyone = 1 - present.mean(axis=0), present.any(axis=0)
-    parts = []
     for name, wanted in zip(names, (first, second), strict=True):
-        part = select(prepared.rows, wanted, own_mean=events is not None)
-        if part.dof < FEWEST_SCENE_ROWS:
+        if (count := select(prepared.rows, wanted).dof) < FEWEST_SCENE_ROWS:
             raise NoValidTestError(
-                f"the condition {name} is too short: it has {part.dof} independent rows of its "
-                f"own, and a contrast needs {FEWEST_SCENE_ROWS}"
+                f"the condition {name} is too short: it has {count} independent rows of its own, "
+                f"and a contrast needs {FEWEST_SCENE_ROWS}"
             )
-        parts.append(with_own_gaps(part, gaps[wanted & anyone].mean(), gaps[anyone].mean()))
+    rows = prepared.rows
+    if group:
+        rows = equally_censored(rows, _present(study), (first, second))
+    parts = [select(rows, wanted, own_mean=events is not None) for wanted in (first, second)]
     statistics = condition_contrast(*parts, group=group)
     edges = prepared.label(statistics, "conditional-contrast", fdr, fwer)
     settings |= {"between": list(names), "condition_rows": [part.dof for part in parts]}
@@ -213,12 +212,12 @@ def common_regions(regions: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
 
 def of_regions(study: Study, regions: Sequence[tuple[str, ...]]) -> Study:
     """Return a study with the given columns for each subject, and note those left out."""
-    data, lost = [], {}
+    data, lost = [], set()
     for values, own, wanted in zip(study.data, study.regions, regions, strict=True):
         place = {name: column for column, name in enumerate(own)}
         data.append(values if own == wanted else values[:, [place[name] for name in wanted]])
-        lost |= dict.fromkeys(sorted(set(own) - set(wanted)))
-    dropped = (Dropped("region", name, "not in every recording") for name in lost)
+        lost |= set(own) - set(wanted)
+    dropped = (Dropped("region", name, "not in every recording") for name in sorted(lost))
     return replace(
         study, data=tuple(data), regions=tuple(regions), dropped=(*study.dropped, *dropped)
     )

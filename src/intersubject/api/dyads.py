@@ -132,10 +132,10 @@ def _gather(
     """Return each dyad with the regions that all have, and a description of them all."""
     if len(roles) != 2 or roles[0] == roles[1]:
         raise InputError(f"roles must be two different names, not {roles!r}")
-    studies = {}
+    studies, recordings = {}, {"match_regions": False} | recordings
     for name, dyad in _by_name(dyads).items():
         try:
-            study = as_study(dyad, **{"match_regions": False} | recordings)
+            study = as_study(dyad, **recordings)
         except InputError as error:
             raise InputError(f"dyad {name}: {error}") from None
         if len(study.subjects) != 2:

@@ -51,4 +51,4 @@ def best_lags(tests: Sequence[Statistics], lags: Sequence[int]) -> Statistics:
     columns["pvalue"] = -special.expm1(special.xlog1py(len(lags), -columns["pvalue"]))
     columns["lag"] = np.array(lags)[best]
     n_tests = int(np.isfinite(columns["pvalue"]).sum())
-    return replace(tests[np.bincount(best).argmax()], columns=columns, n_tests=n_tests)
+    return replace(tests[int(np.bincount(best).argmax())], columns=columns, n_tests=n_tests)

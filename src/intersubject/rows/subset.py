@@ -11,6 +11,7 @@ from intersubject.rows.table import Rows
 
 # A direction that has lost less of its variance than this still counts as a row.
 _EMPTIED = 0.2
+_LEAST_VARIANCE = 0.1
 
 
 def select(rows: Rows, moments: Flags, *, own_mean: bool = True) -> Rows:
@@ -24,7 +25,7 @@ def select(rows: Rows, moments: Flags, *, own_mean: bool = True) -> Rows:
         own_mean: Whether to remove the part's mean in each segment. Whole runs have none.
     """
     assert rows.frequencies is not None
-    wanted = moments[np.rint(rows.times).astype(int).clip(0, len(moments) - 1)]
+    wanted = _at_rows(moments, rows)
     chosen, nuisance, spectral = [np.empty(0, int)], [], [np.empty(0, int)]
     start = 0
     for basis in rows.nuisance:
@@ -60,8 +61,9 @@ def standardised(rows: Rows) -> Rows:
     """Give each region of each subject unit variance in these rows."""
     data = []
     for subject in rows.data:
-        squares = np.vecdot(subject, subject, axis=0)
-        data.append(subject * np.sqrt(rows.dof / np.where(squares > 0, squares, 1)))
+        variances = np.einsum("ij,ij->j", subject, subject) / rows.dof
+        # Someone who is censored throughout these rows must stay quiet.
+        data.append(subject / np.sqrt(variances.clip(_LEAST_VARIANCE)))
     return replace(rows, data=data)
 
 
@@ -78,6 +80,47 @@ def pool(parts: Sequence[Rows]) -> Rows:
         retained=float(np.average([p.retained for p in parts], weights=[p.dof for p in parts])),
         counts={key: sum(part.counts[key] for part in parts) for key in parts[0].counts},
     )
+
+
+def equally_censored(rows: Rows, present: Flags, parts: Sequence[Flags]) -> Rows:
+    """Blank rows at random in the less censored parts of a recording, until all are alike.
+
+    Gaps at different moments in different subjects weaken every edge, and scaling undoes that only
+    roughly. So a condition in which people moved more would seem to have weaker edges.
+
+    Args:
+        rows: A whitened time series.
+        present: Subject × time: which time points were not censored.
+        parts: The time points of each part. Every part has some that are present.
+    """
+    overall = _gap_effects(present)
+    if overall[0] == 0:
+        return rows
+    # Gaps cost less than their share where a filter left spare rows, or if given to everyone.
+    cost = min((1 - rows.retained) / overall[0], 1.0)
+    retained, variance = 1 - cost * np.array([_gap_effects(present[:, part]) for part in parts]).T
+    gains = np.ones((len(rows.data), len(rows.times)))
+    draws = np.random.default_rng(0).random(gains.shape)
+    for part, share, left in zip(parts, retained.min() / retained, variance, strict=True):
+        inside = _at_rows(part, rows)
+        rescale = np.sqrt((1 - cost * overall[1]) / (left * share))
+        gains[:, inside] = (draws[:, inside] < share) * rescale
+    data = [s * gain[:, None].astype(s.dtype) for s, gain in zip(rows.data, gains, strict=True)]
+    return replace(
+        rows, data=data, retained=rows.retained * retained.min() / (1 - cost * overall[0])
+    )
+
+
+def _gap_effects(present: Flags) -> tuple[float, float]:
+    """Return the share that separate gaps take from correlations, and from variances."""
+    counts = present.sum(axis=0)
+    counts = counts[counts > 0]
+    others = (counts**2).sum() / counts.sum() - 1
+    return 1 - others / (len(present) - 1), 1 - counts.mean() / len(present)
+
+
+def _at_rows(moments: Flags, rows: Rows) -> Flags:
+    return moments[np.rint(rows.times).astype(int).clip(0, len(moments) - 1)]
 
 
 def _emptied(nuisance: Floats, with_mean: bool) -> Floats:

@@ -1,7 +1,5 @@
 """The difference of each edge between two sets of rows from the same subjects."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from intersubject.arrays import Floats
@@ -64,23 +62,6 @@ def condition_contrast(first: Rows, second: Rows, *, group: bool) -> Statistics:
     }
     n_tests, dof = int(np.isfinite(columns["zscore"]).sum()), min(test.dof for test in tests)
     return Statistics(widths, index, columns, n_tests, group, None, dof, details)
-
-
-def with_own_gaps(part: Rows, gaps: float, gaps_overall: float) -> Rows:
-    """Allow for a part of a recording in which subjects are censored more, or less, than overall.
-
-    Args:
-        part: The part.
-        gaps: The share of its time points that the average subject lacks and another has.
-        gaps_overall: That share in the whole recording.
-    """
-    if not gaps_overall:
-        return part
-    # Gaps that were extended to everyone dilute nothing.
-    diluting = min((1 - part.retained) / gaps_overall, 1.0)
-    present = (1 - diluting * gaps) / (1 - diluting * gaps_overall)
-    data = [subject * subject.dtype.type(present**-0.5) for subject in part.data]
-    return replace(part, data=data, retained=min(part.retained * present, 1.0))
 
 
 def _difference(models: list[PairModel | GroupModel], tests: list[Tested]) -> dict[str, Floats]:

@@ -70,15 +70,14 @@ def group_contrast(
     one, other = np.triu_indices(n_subjects, 1)
     pairs = [(side[:, one] & side[:, other]).astype(np.float32) for side in (divisions, ~divisions)]
     first, second = np.triu_indices(width)
-    scale = sum(np.sqrt(fit.diagonal[first] * fit.diagonal[second]) for fit in fits)
+    scale = total([np.sqrt(fit.diagonal[first] * fit.diagonal[second]) for fit in fits])
     tested = np.flatnonzero(np.isfinite(scale))
     blocks = np.array_split(tested, -(-len(tested) * n_permutations // _VALUES_A_TILE))
     tiles = parallel_map(_permute, [block for block in blocks if len(block)], values, pairs)
 
-    difference, stderr, statistic, classes = (
-        np.concatenate([tile[column] for tile in tiles]) for column in range(4)
-    )
-    tails = np.array([_tail_areas(counts) for counts in sum(tile.histogram for tile in tiles)])
+    difference, stderr, statistic, classes = map(np.hstack, list(zip(*tiles, strict=True))[:4])
+    histograms = np.sum([tile.histogram for tile in tiles], axis=0)
+    tails = np.array([_tail_areas(counts) for counts in histograms])
     pvalue = tails[classes, _bins(statistic)]
     maxima = np.max([tile.maxima for tile in tiles], axis=0)
     smallest = np.sort(np.take_along_axis(tails, maxima, axis=1).min(axis=0))
@@ -100,7 +99,9 @@ def group_contrast(
 
 def working_memory(n_subjects: int, n_regions: int, n_permutations: int) -> float:
     """Return the bytes that `group_contrast` needs beside the rows."""
-    return n_subjects**2 * (2 * n_regions**2 + 6 * n_permutations) + 400 * n_regions**2
+    n_tiles = n_regions**2 / 2 * n_permutations / _VALUES_A_TILE
+    tallies = n_tiles * _N_CLASSES * (16 * _N_BINS + 4 * n_permutations)
+    return n_subjects**2 * (2 * n_regions**2 + 6 * n_permutations) + 400 * n_regions**2 + tallies
 
 
 def _pair_values(
