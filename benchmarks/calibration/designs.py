@@ -115,7 +115,7 @@ def shifted(load, n_subjects) -> Design:
 
 
 def mismatched(load, n_subjects, *, averaged=1) -> Design:
-    """Subjects, or means of `averaged` subjects, each watching different material from its start."""
+    """Subjects, or means of `averaged` of them, each watching other material from its start."""
 
     def draw(rng):
         materials = load()
@@ -142,7 +142,7 @@ def half_film(n_subjects) -> Design:
 
 
 def planted_in_rest(load, edges=5, size=7.0) -> Design:
-    """A resting pair, with a few regions of one added to the other so as to make only those edges."""
+    """A resting pair, with a few regions of one added to the other to make only those edges."""
 
     def draw(rng):
         x, y = (subject / subject.std(axis=0) for subject in some_of(load, 2)(rng).subjects)

@@ -98,10 +98,10 @@ class GroupModel:
             flip = Regression.of(grams.flips[0], conditioning)
             flip_rows = effective_rows(rows, flip.orthonormal(grams.flip_rows @ conditioning.basis))
 
-        def inverse(gram: Floats, share: float | None = None) -> Floats:
+        def inverse(gram: Floats, share: float = 1.0) -> Floats:
             entries = self.invert(gram, Regression.of(gram, conditioning))
             # Inverting overstates a precision, and the more so the fewer rows are behind it.
-            behind = flip_rows - 2 if share is None else rows.dof - share * conditioning.size
+            behind = rows.dof - share * (rows.dof - flip_rows + 2)
             return entries * (behind / (overlap.effective_rows - 2))
 
         entries, share = inverse(grams.noise, grams.noise_share), grams.noise_share

@@ -13,7 +13,7 @@ from intersubject.rows.table import Rows
 _BINS = 12
 _ROWS_A_BIN = 8
 # Whitening spreads a burst over about this many rows on either side.
-_BURST_LAGS = 5
+_BURST_LAGS = 20
 # An edge's own profile may lower its variance this far under the average edge's, and no further.
 LEAST_OWN_FACTOR = 0.85
 
@@ -32,30 +32,46 @@ class Overlap:
         self._profiles: list[Floats] = []
         in_time, in_frequency = rows.nuisance_leverage
         free = _free(variables, in_time)
-        # Residuals that truly correlate are loud together by that alone, in every domain.
-        correlated = float(np.mean(sample.dot(residuals, residuals) ** 2)) - 1 / rows.dof
-        self.common = self._add(residuals, free, np.arange(len(free))) - 2 * correlated
+        correlated = self._correlated(residuals, variables, free.sum())
+        # The regression scatters part of each row's unevenness over all others, out of sight.
+        self._unseen = rows.dof / free.sum()
+        in_bursts = self._add(residuals, free, np.arange(len(free))) - 1
+        in_bands, lags = 0.0, 0
         if rows.frequencies is not None:
             lags = min(_BURST_LAGS, len(free) // 20)
-            self.common += (
-                self._bursts(rows, residuals, variables, free, lags) - 2 * lags * correlated
-            )
+            in_bursts += self._bursts(rows, residuals, variables, free, lags)
             free = _free(rows.to_frequencies(variables), in_frequency)
             order = np.argsort(rows.frequencies, kind="stable")
-            self.common *= self._add(rows.to_frequencies(residuals), free, order) - 2 * correlated
-        self.common = max(self.common, 1.0)
+            in_bands = self._add(rows.to_frequencies(residuals), free, order) - 1 - 2 * correlated
+        # The overlap itself is part of what `correlated` measures.
+        near = 2 * (lags + 1)
+        in_bursts = (in_bursts - near * correlated + near * in_bands / free.sum()) / (
+            1 - near / len(free)
+        )
+        self.common = max((1 + self._unseen * in_bursts) * (1 + self._unseen * in_bands), 1.0)
         self.effective_rows = _weighted_sum(free, rows)
 
     def factor(self, pairs: Pairs) -> Floats:
         """Return the variance factor of each pair of different nodes."""
-        own = np.prod([pairs.dot(profile, profile) for profile in self._profiles], axis=0)
-        return self.common * own.clip(LEAST_OWN_FACTOR)
+        return self._combined([pairs.dot(profile, profile) for profile in self._profiles])
 
     def own_factor(self) -> Floats:
         """Return the factor of each node with itself, less what its profile's noise adds."""
         dof = self.effective_rows
         own = [(p**2).sum(axis=0) / (1 + 2 * (len(p) - 1) / (dof + 2)) for p in self._profiles]
-        return self.common * np.prod(own, axis=0).clip(LEAST_OWN_FACTOR)
+        return self._combined(own)
+
+    def _combined(self, own: list[Floats]) -> Floats:
+        return self.common * (1 + self._unseen * (np.prod(own, axis=0) - 1)).clip(LEAST_OWN_FACTOR)
+
+    def _correlated(self, residuals: Floats, variables: Floats, dof: float) -> float:
+        """Return what any two rows seem to share only because the residuals correlate.
+
+        True edges do that, and so does lying among the variables, as an active node's does.
+        """
+        first, second = (residuals[:, nodes] for nodes in self._sample)
+        among = sum(((variables.T @ side) ** 2).sum() / side.shape[1] for side in (first, second))
+        return float(np.mean((first.T @ second) ** 2) + (among - 1) / dof)
 
     def _add(self, residuals: Floats, free: Floats, order: Indices) -> float:
         """Keep each node's profile in coarse bins. Return the average edge's factor, row by row."""

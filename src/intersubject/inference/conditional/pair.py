@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Floats
-from intersubject.covariance.sources import Covariance, DataCovariance
+from intersubject.covariance.sources import Covariance, covariance_of
 from intersubject.covariance.tiles import screen_products
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.overlap import LEAST_OWN_FACTOR, Overlap
@@ -44,7 +44,7 @@ class PairModel:
     def covariance(self) -> Covariance:
         """Return the correlation matrix that STRINGS is fitted to."""
         scale = np.sqrt(len(self._data) / self.rows.dof)
-        return DataCovariance([subject * subject.dtype.type(scale) for subject in self.rows.data])
+        return covariance_of([subject * subject.dtype.type(scale) for subject in self.rows.data])
 
     def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
         """Test the edges. A pair's test is cheap enough to be final every time."""
@@ -89,7 +89,7 @@ class PairModel:
         Also returns the p-value under which none was missed, which is smaller if too many passed.
         """
         t = -special.stdtrit(free + 1, cutoff / 2) * np.sqrt(overlap.common * LEAST_OWN_FACTOR)
-        threshold = 0.99 * t / np.sqrt(free + 1 + t * t)
+        threshold = 0.97 * t / np.sqrt(free + 1 + t * t)
         left = regression.first_order_factors(self._data, slice(self._width), left=True)
         right = regression.first_order_factors(self._data, slice(self._width, None), left=False)
         found = screen_products(left, right, threshold, _MOST_LISTED)

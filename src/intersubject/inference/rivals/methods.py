@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from intersubject.arrays import Floats
-from intersubject.covariance.sources import DataCovariance
+from intersubject.covariance.sources import covariance_of
 from intersubject.errors import InputError
 from intersubject.inference.chord.rows import inverse_rows
 from intersubject.inference.rivals.likelihood import precision_path
@@ -31,7 +31,7 @@ def strings(
     x: Floats, y: Floats, alphas: Iterable[float], *, penalise_within: bool = True
 ) -> Iterator[Floats]:
     """Yield the STRINGS estimates."""
-    source = DataCovariance([x, y])
+    source = covariance_of([x, y])
     for solution in solve_path(source, alphas, tol=1e-5, penalise_within=penalise_within):
         yield _cross(solution.theta.toarray(), x)
 
