@@ -5,11 +5,11 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from intersubject.api import context
 from intersubject.api.edges import edge_test
+from intersubject.api.quality import subject_quality
 from intersubject.inference.chord.options import ChordOptions
 from intersubject.recordings.gather import as_study
 from intersubject.recordings.study import Dropped, Study
@@ -116,10 +116,7 @@ def analyze(
     tables = summary_tables(test.edges, study.region_info, isc)
     if not independent:
         tables["spectrum"] = pd.DataFrame(test.prepared.rows.spectrum)
-        if isc is not None and np.isfinite(isc).any():
-            from intersubject.api.quality import subject_quality
-
-            tables["subjects"] = subject_quality(study)
+        tables["subjects"] = subject_quality(study)
     if test.conditional is not None:
         settings["strings_alpha"], arrays["strings"] = context.strings_graph(test)
         if group:

@@ -10,6 +10,8 @@ from intersubject.api.edges import EdgeTest
 from intersubject.arrays import Floats
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.scores import subject_scores
+from intersubject.inference.marginal import correlation
+from intersubject.inference.marginal.group import Group
 from intersubject.recordings.study import Study
 from intersubject.results.edges import Edges
 from intersubject.solver.path import solve
@@ -20,7 +22,16 @@ MOST_SCORED = 5000
 
 def plain_correlations(study: Study, edges: Edges) -> tuple[Floats | None, dict[str, Any]]:
     """Return each region's ISC if the sides have the same regions, and the ISFC if it is small."""
-    return None, {}
+    data, runs = study.data, study.run_lengths
+    matched = len(set(study.regions)) == 1
+    isc = correlation.isc(data, runs, False, "mean") if matched else None
+    if edges.cutoff is not None:
+        return isc, {}
+    if edges.symmetric:
+        return isc, {"isfc": correlation.isfc(Group.of(data, runs), None, False, "mean")}
+    first, second = (Group.of([subject], runs) for subject in data)
+    complete = first.complete and second.complete
+    return isc, {"isfc": correlation._correlate(first.scores[0], second.scores[0], complete)}
 
 
 def strings_graph(test: EdgeTest) -> tuple[float | None, sparse.csr_array]:
