@@ -69,19 +69,24 @@ def cases():
             for series, start in zip(people, random.permutation(starts), strict=False)
         ]
 
-    def shifted(random):
+    def staggered(random):
         people = sample(random, film, random.integers(2, 27))
         # Stretches of one episode that start at least 30 s apart.
         offsets = random.permutation(30)[: len(people)] * 30
         return [series[start : start + 600] for series, start in zip(people, offsets, strict=True)]
+
+    def rotated(random):
+        people = sample(random, film, random.integers(2, 27))
+        return [np.roll(series, random.integers(len(series)), axis=0)[:600] for series in people]
 
     yield "Song rest, 2–5", lambda r: sample(r, rest, r.integers(2, 6)), every[:1]
     yield "Song rest, 6–27", lambda r: sample(r, rest, r.integers(6, 28)), every
     yield "ABIDE, 2–5", lambda r: sample(r, abide, r.integers(2, 6)), every[:1]
     yield "ABIDE, 6–20", lambda r: sample(r, abide, r.integers(6, 21)), every
     yield "studyforrest, mismatched runs, 2–4", mismatched, every[:1]
-    yield "Song sitcom, shifted, 2–26", shifted, every[:1]
+    yield "Song sitcom, staggered, 2–26", staggered, every[:1]
     yield "Song sitcom, 8 against 18", lambda r: sample(r, film, 26), ("permutation",)
+    yield "Song sitcom, rotated, 2–26", rotated, every[:1]
 
 
 def main():

@@ -1,6 +1,6 @@
 """Tests of ISC and ISFC."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from intersubject.api.marginal import (
 )
 from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError, NoValidTestError
-from intersubject.inference.marginal import correlation, surrogates
+from intersubject.inference.marginal import correlation, spectra, surrogates
 from intersubject.inference.marginal import subjects as resampling
 from intersubject.inference.marginal.group import Group, canonical_order
 from intersubject.inference.marginal.tails import Outcome, pvalues
@@ -147,19 +147,27 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
         )
     held = 4 * correlation.n_units(len(data), pairwise) * (kept != "mean") + 200
     needed = 4 * held * np.prod(shape, dtype=float)
+    if options.method == "sign-flip":
+        needed += sum(series.nbytes for series in data)
     if not per_region:
         needed += 6 * isfc_bytes(study, far, pairwise, "mean")
     require_memory(needed, f"The {options.method} test")
 
     index = np.triu_indices(len(rows)) if symmetric else tuple(np.indices(shape))
     index = tuple(axis.ravel() for axis in index)
-    if per_region:
-        values = correlation.isc(data, runs, pairwise, kept)
-    else:
-        sides = Group.of(data, runs), Group.of(targets, runs) if targets else None
-        values = correlation.isfc(*sides, pairwise, kept)[(..., *index)]
+
+    def correlate(rows: Flags | slice, lengths: Sequence[int]) -> Floats:
+        near = [series[rows] for series in data]
+        if per_region:
+            return correlation.isc(near, lengths, pairwise, kept)
+        other = Group.of([series[rows] for series in targets], lengths) if targets else None
+        return correlation.isfc(Group.of(near, lengths), other, pairwise, kept)[(..., *index)]
+
+    values = correlate(slice(None), runs)
     if by_subject:
-        outcome, estimate, stderr = _resample_subjects(values, len(data), in_first, options)
+        # The ends of runs hold transients that all subjects share, which a sign flip would find.
+        tested = correlate(*spectra.middle_rows(runs)) if options.method == "sign-flip" else values
+        outcome, estimate, stderr = _resample_subjects(values, tested, len(data), in_first, options)
     else:
         shift = options.method == "time-shift"
         draws = surrogates.Surrogates(shift, runs, options.n_resamples, options.seed)
@@ -179,10 +187,10 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
 
 
 def _resample_subjects(
-    pairs: Floats, n_subjects: int, in_first: Flags | None, options: _Options
+    pairs: Floats, tested: Floats, n_subjects: int, in_first: Flags | None, options: _Options
 ) -> tuple[Outcome, Floats, Floats]:
     """Return the outcome, the estimate and its standard error."""
-    scores, draws = correlation.fisher(pairs), (options.n_resamples, options.seed)
+    scores, draws = correlation.fisher(tested), (options.n_resamples, options.seed)
     if in_first is None:
         test = resampling.bootstrap if options.method == "bootstrap" else resampling.sign_flip
         outcome = test(scores, n_subjects, *draws)

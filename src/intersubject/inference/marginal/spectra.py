@@ -101,6 +101,12 @@ def inner(first: np.ndarray, second: np.ndarray) -> Floats:
     return (first.T @ second.conj()).real
 
 
+def middle_rows(run_lengths: Sequence[int]) -> tuple[np.ndarray, list[int]]:
+    """Mark the rows that the taper does not mostly fade, and count them in each run."""
+    kept = [_taper(n_rows) > 0.4 for n_rows in run_lengths]
+    return np.concatenate(kept), [int(rows.sum()) for rows in kept]
+
+
 def _power(spectra: np.ndarray) -> Floats:
     return spectra.real**2 + spectra.imag**2
 
