@@ -41,6 +41,7 @@ def analyze_dyads(
     Args:
         dyads: One pair `(a, b)`, or a list or a mapping by name of pairs, each as `as_study` takes
             it. Dyads may differ in length, and roles in their regions. Nobody may be in two dyads.
+            Two lists are two dyads, so give one pair with several runs as `[(runs_a, runs_b)]`.
         lag: Rows by which the second role follows the first: `a[t]` is tested with `b[t + lag]`.
         population: Whether to judge edges by how they vary between dyads, of which there must be
             six or more. Otherwise the tests are about these dyads alone.

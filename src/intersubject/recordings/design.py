@@ -166,10 +166,10 @@ def subject_groups(
         isinstance(groups, pd.Series) and groups.index.dtype.kind not in "iu"
     ):
         pairs = list(groups.items())
-    elif len(groups) == len(subjects):
+    elif np.shape(groups) == (len(subjects),):
         pairs = list(zip(subjects, groups, strict=True))
     else:
-        raise InputError(f"{len(subjects)} subjects need as many group labels, not {len(groups)}")
+        raise InputError(f"{len(subjects)} subjects need as many group labels, or a table")
     spelling: dict[str, str] = {}
     exact: dict[str, set[str]] = {}
     loose: dict[str, set[str]] = {}
