@@ -14,12 +14,13 @@ from .api.estimators import Strings as Strings
 from .api.estimators import StringsCV as StringsCV
 from .api.extensions import kendall_correlation as kendall_correlation
 from .api.extensions import strings_shared as strings_shared
+from .api.marginal import Windows as Windows
 from .api.marginal import isc as isc
-from .api.marginal import isc_test as isc_test
 from .api.marginal import isfc as isfc
-from .api.marginal import isfc_test as isfc_test
 from .api.marginal import sliding_isc as sliding_isc
 from .api.marginal import sliding_isfc as sliding_isfc
+from .api.marginal_tests import isc_test as isc_test
+from .api.marginal_tests import isfc_test as isfc_test
 from .api.rivals import cross_block as cross_block
 from .api.scenes import analyze_scenes as analyze_scenes
 from .api.solve import strings as strings

@@ -96,6 +96,15 @@ def test_a_mask_equals_rows_of_nan(pair):
     assert masked.details["rows"]["censored"] == (~keep).sum()
 
 
+def test_a_drift_that_all_share_makes_no_edge():
+    subjects = isa.simulate.fmri_subjects(8, 300, 30, n_edges=0, seed=5).subjects
+    pattern = np.random.default_rng(5).standard_normal((2, 30))
+    drift = np.linspace(-2, 2, 300)[:, None] ** [1, 2] @ pattern
+    edges = isa.infer_group_edges([subject + drift for subject in subjects])
+    assert edges.n_significant == 0
+    assert abs(np.diag(edges.zscore).mean()) < 0.4
+
+
 def test_regressing_out_a_stimulus_feature_removes_its_edge():
     rng = np.random.default_rng(4)
     x, y = rng.standard_normal((2, 400, 10))

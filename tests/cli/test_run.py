@@ -10,7 +10,18 @@ import pytest
 import intersubject as isa
 from intersubject.cli.app import main
 
-COLUMNS = ["region_a", "region_b", "partial_correlation", "estimate", "ci_low", "ci_high", "z", "p", "q", "significant"]
+COLUMNS = [
+    "region_a",
+    "region_b",
+    "partial_correlation",
+    "estimate",
+    "ci_low",
+    "ci_high",
+    "z",
+    "p",
+    "q",
+    "significant",
+]
 
 
 @pytest.fixture
@@ -97,7 +108,7 @@ def test_bad_input_gets_one_line_that_names_the_file(command, files, tmp_path, s
 
 def test_too_few_rows_get_one_line_that_names_the_files(command, files, tmp_path):
     for path in files:
-        pd.read_csv(path)[:18].to_csv(path, index=False)
+        pd.read_csv(path)[:14].to_csv(path, index=False)
     code, _, error = command("run", *files, "--out", tmp_path / "results")
     assert (code, error.count("\n")) == (1, 1)
     assert "ben.csv" in error

@@ -105,7 +105,7 @@ def test_tiny_units_survive_single_precision(monkeypatch):
 
 
 def test_too_few_independent_rows_are_refused():
-    with pytest.raises(NoValidTestError, match="too few rows: 15 recorded"):
-        sample_rows(noise(10, n=15), [15])
+    with pytest.raises(NoValidTestError, match="too few rows: 12 recorded"):
+        sample_rows(noise(10, n=12), [12])
     with pytest.raises(NoValidTestError, match="too few rows: 50 recorded"):
         whiten(noise(10, n=50, passband=(0.01, 0.05)))

@@ -31,7 +31,7 @@ def plain_correlations(study: Study, edges: Edges) -> tuple[Floats | None, dict[
         return isc, {"isfc": correlation.isfc(Group.of(data, runs), None, False, "mean")}
     first, second = (Group.of([subject], runs) for subject in data)
     complete = first.complete and second.complete
-    return isc, {"isfc": correlation._correlate(first.scores[0], second.scores[0], complete)}
+    return isc, {"isfc": correlation.correlate(first.scores[0], second.scores[0], complete)}
 
 
 def strings_graph(test: EdgeTest) -> tuple[float | None, sparse.csr_array]:

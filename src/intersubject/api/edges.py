@@ -57,7 +57,8 @@ def infer_edges(
         InputError: If the recordings cannot be analysed together.
         NoValidTestError: If no test of them would hold its error rate.
     """
-    study = as_study({"X": X, "Y": Y}, **{"match_regions": False} | recordings)
+    recordings.setdefault("match_regions", False)
+    study = as_study({"X": X, "Y": Y}, **recordings)
     return edge_test(study, False, method, independent, fdr, fwer, chord).edges
 
 

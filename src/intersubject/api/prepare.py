@@ -1,5 +1,6 @@
 """From a study to independent rows, and from tests of those rows back to named regions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,10 +81,10 @@ def _usable(subject: Floats, run_lengths: tuple[int, ...]) -> Flags:
     return usable & seen
 
 
-def _twins(study: Study, columns: list[Indices]) -> Twins | None:
+def _twins(study: Study, columns: Sequence[Indices]) -> Twins | None:
     """Return where a pair's analysed regions of the same name stand, if there are any."""
-    names = [np.array(study.regions[i])[columns[i]] for i in range(2)]
-    if np.array_equal(*names):
+    first, second = (np.array(study.regions[i])[columns[i]] for i in range(2))
+    if np.array_equal(first, second):
         return [slice(None)] * 2
-    shared, *positions = np.intersect1d(*names, return_indices=True)
+    shared, *positions = np.intersect1d(first, second, return_indices=True)
     return positions if shared.size else None

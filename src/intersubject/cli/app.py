@@ -5,13 +5,17 @@ from typing import Annotated
 
 import typer
 
-from intersubject.cli import check, contrast, dyads, report, run, scenes
+from intersubject.cli import check, contrast, dyads, marginal, report, run, scenes
 from intersubject.errors import ConvergenceError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-_FOLLOW_UPS = scenes.scenes, contrast.contrast, dyads.dyads
-for command in (run.run, run.demo, check.check, report.report, *_FOLLOW_UPS):
-    app.command()(command)
+for panel, commands in {
+    "The main job": (run.run, run.demo, check.check, report.report),
+    "Plain correlation": (marginal.isc, marginal.isfc),
+    "Follow-ups": (scenes.scenes, contrast.contrast, dyads.dyads),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -18,12 +18,14 @@ def summary_lines(results: Results) -> list[str]:
     if results.edges.n_significant and "kinds" in summary:
         lines.append("  " + ", ".join(f"{n:,} {kind}" for kind, n in summary["kinds"].items()))
     lines += [f"  {name}: {test.n_significant:,}" for name, test in results.tests.items()][:20]
-    dropped = defaultdict(dict)
+    dropped: dict[str, dict[str, None]] = defaultdict(dict)
     for item in summary["dropped"]:
         dropped[item["what"]][item["name"]] = None
     for what, names in dropped.items():
         label = "rows of" if what == "rows" else f"{len(names)} {what}{'s' * (len(names) > 1)}:"
-        lines.append(f"Left out {label} {some(list(names), 20)}")
+        # ISC and ISFC still test a region in the subjects who have it.
+        partly = what == "region" and summary["analysis"] in ("isc", "isfc")
+        lines.append(f"Left out {'of some subjects, ' * partly}{label} {some(list(names), 20)}")
     if dropped:
         lines.append("  (summary.json says why)")
     if "subjects" in results.tables:

@@ -83,7 +83,9 @@ class Statistics:
         tail = (1 + level) / 2
         quantile = special.ndtri(tail) if self.dof is None else special.stdtrit(self.dof, tail)
         estimate, growth = self.columns["estimate"], self.columns.get("variance_growth", 0.0)
-        bounded = np.maximum(1 - quantile**2 * growth, 1e-12)
+        bounded = np.maximum(1 - quantile**2 * growth, 0.0)
         null_variance = self.columns["stderr"] ** 2 - growth * estimate**2
         margin = quantile * np.sqrt(bounded * null_variance + growth * estimate**2)
-        return (estimate - margin) / bounded, (estimate + margin) / bounded
+        # With very few rows, no effect is too large to be plausible.
+        with np.errstate(divide="ignore"):
+            return (estimate - margin) / bounded, (estimate + margin) / bounded

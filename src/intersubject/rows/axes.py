@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from intersubject.arrays import Floats
+from intersubject.rows.spectrum import total
 
 
 class Axes(NamedTuple):
@@ -26,7 +27,7 @@ def principal_axes(subjects: Sequence[Floats]) -> Axes:
     """Return the axes of one subject, or of several pooled."""
     n_rows, n_regions = sum(map(len, subjects)), subjects[0].shape[1]
     if n_rows >= n_regions:
-        variances, directions = _descending(sum(subject.T @ subject for subject in subjects))
+        variances, directions = _descending(total([subject.T @ subject for subject in subjects]))
     else:
         rows = np.concatenate(subjects)
         variances, scores = _descending(rows @ rows.T)

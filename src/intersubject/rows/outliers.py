@@ -1,4 +1,4 @@
-"""Moments that would dominate a covariance: start-up, spikes and heavy tails."""
+"""Moments that would dominate a covariance: start-up, drift, spikes and heavy tails."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from intersubject.rows.spectrum import Twins, row_energy, total, twin_columns
 _STARTUP_ROWS = 10
 _LONGEST_STARTUP = 40
 _SETTLING_TIMES = (4, 12)
+_SHORTEST_DETRENDED = 30
 
 
 def startup_rows(run: Sequence[Floats], twins: Twins | None) -> int:
@@ -30,10 +31,15 @@ def startup_rows(run: Sequence[Floats], twins: Twins | None) -> int:
     return int(max(min(_STARTUP_ROWS, length // 50), *(np.flatnonzero(mostly_loud) + 1), 0))
 
 
-def settling_curves(length: int) -> Floats:
-    """Return, as columns, decays that span what is left of a start-up transient."""
-    times = np.array([time for time in _SETTLING_TIMES if 15 * time <= length])
-    return np.exp(-np.arange(length)[:, None] / times)
+def slow_curves(length: int, opens_run: bool) -> Floats:
+    """Return, as columns, curves that span scanner drift and what is left of start-up.
+
+    The line and the parabola also span most of what leaks from a segment's two ends.
+    """
+    rows = np.arange(length)[:, None]
+    times = np.array([time for time in _SETTLING_TIMES if opens_run and 15 * time <= length])
+    powers = np.arange(1, 3 if length >= _SHORTEST_DETRENDED else 1)
+    return np.hstack([np.exp(-rows / times), (2 * rows / length - 1) ** powers])
 
 
 def spikes(series: Floats, gap: Flags) -> Flags:

@@ -72,7 +72,7 @@ class Stack:
         length = segments[0].length
         index = np.array([segment.start for segment in segments])[:, None] + np.arange(length)
         own_gaps = missing[:, index]
-        self._common_gaps = own_gaps.all(axis=0)
+        self._common_gaps = np.logical_and.reduce(own_gaps)
         self.coefficients = []
         for subject, gap in zip(series, own_gaps, strict=True):
             values = subject[index]
@@ -90,10 +90,9 @@ class Stack:
         self.lost = float(separate * lost[self.keep].sum() * len(segments))
 
     def nuisance(self, position: int) -> Floats:
-        """Return the whitened directions of one segment that hold start-up, or no data at all."""
+        """Return the whitened directions of one segment that hold slow curves, or no data at all."""
         segment, gap = self.segments[position], self._common_gaps[position]
-        curves = outliers.settling_curves(segment.length)[:, : None if segment.opens_run else 0]
-        curves = transform(curves, axis=0)
+        curves = transform(outliers.slow_curves(segment.length, segment.opens_run), axis=0)
         gaps.fill(curves[None], gap[None], self._prior)
         directions = [curves[self.band] * self.gain[:, None]]
         if gap.any():

@@ -15,7 +15,7 @@ Twins = Sequence[Indices | slice]
 # Independent values behind each point of a smoothed spectrum, which is then good to about 10%.
 _SMOOTHING_DOF = 200
 # Rows two apart that are more alike than this are copies of the run's two ends, not data.
-_LEAKAGE_SIMILARITY = 0.3
+_LEAKAGE_SIMILARITY = 0.2
 # A frequency this far under the strongest ones holds little but rounding.
 _FLOOR = 1e-3
 

@@ -17,7 +17,7 @@ from intersubject.rows.segments import Stack, find_segments, invert
 from intersubject.rows.spectrum import Twins, total, twin_columns
 from intersubject.rows.table import Rows, by_segment
 
-FEWEST_ROWS = 20
+FEWEST_ROWS = 15
 # Rounding at 1e-7 is far under the sampling error, and halves the time and memory.
 _SINGLE_PRECISION_FROM = 4_000_000
 

@@ -84,7 +84,7 @@ def _without_emptied(basis: Floats, root: Floats) -> Floats:
         return basis
     scores = root @ basis
     variances, vectors = np.linalg.eigh(scores.T @ scores)
-    empty = np.count_nonzero(variances <= _ROUNDING * variances.mean())
+    empty = int(np.count_nonzero(variances <= _ROUNDING * variances.mean()))
     for count in range(empty + 1, min(empty + _MOST_EMPTIED, len(variances) - 1) + 1):
         if ((basis @ vectors[:, count - 1]) ** 2).max() > _DIFFUSE:
             break

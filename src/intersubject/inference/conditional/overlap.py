@@ -10,7 +10,7 @@ from intersubject.arrays import Floats, Indices
 from intersubject.inference.conditional.pairs import Block, Pairs
 from intersubject.rows.table import Rows
 
-_BINS = 12
+_MOST_BINS = 100
 _ROWS_A_BIN = 8
 # Whitening spreads a burst over about this many rows on either side.
 _BURST_LAGS = 20
@@ -78,7 +78,7 @@ class Overlap:
         squares = residuals * residuals
         first, second = (squares[:, nodes].sum(axis=1, dtype=float) for nodes in self._sample)
         first, second = first / first.sum(), second / second.sum()
-        n_bins = int(np.clip(free.sum() // _ROWS_A_BIN, 1, _BINS))
+        n_bins = int(min(free.sum() / _ROWS_A_BIN + 1, 1.3 * np.sqrt(free.sum()), _MOST_BINS))
         # Bins hold equal shares of the degrees of freedom.
         position = np.cumsum(free[order]) - free[order] / 2
         bins = np.zeros((n_bins, len(order)))

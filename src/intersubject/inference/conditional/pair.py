@@ -33,7 +33,7 @@ class PairModel:
         self.n_tests = self._width * self.sides[1].width
         self._data = np.empty((len(rows.times), self._width + self.sides[1].width), order="F")
         np.concatenate(rows.data, axis=1, out=self._data)
-        self._squares = np.vecdot(self._data, self._data, axis=0)
+        self._squares = np.vecdot(self._data.T, self._data.T)
         self._all = Block(*np.split(np.arange(len(self._squares)), [self._width]))
         self._cutoff = storage_cutoff(self.n_tests)
         self._sample = self._all
@@ -101,7 +101,7 @@ class PairModel:
     ) -> Columns:
         value, scale = regression.entries(pairs, products)
         partial = (-value / scale).clip(-1 + 1e-12, 1 - 1e-12)
-        dof = free + 1 - regression.n_added(pairs)
+        dof = free + 1.0 - regression.n_added(pairs)
         factor = overlap.factor(pairs)
         partial_error = np.sqrt(factor * (1 - partial**2) / dof)
         unbiased = (dof - 2) * overlap.effective_rows / free

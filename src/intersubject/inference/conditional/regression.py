@@ -103,6 +103,7 @@ class Regression:
         """
         length = np.nan_to_num(self.diagonal[nodes] ** -0.5)
         direct = np.nan_to_num(self._own * self._unit)[nodes]
+        through: Floats
         if left:
             through = self._readout[:, nodes] - self._slopes[:, nodes] * direct
         else:

@@ -116,15 +116,15 @@ def _isfc_of_unit(
     complete = group.complete and far.complete
     own = group.scores[unit[0]]
     if pool is None:
-        matrix = _correlate(own, far.scores[unit[1]], complete)
+        matrix = correlate(own, far.scores[unit[1]], complete)
         if targets is not None:
-            return (matrix + _correlate(group.scores[unit[1]], far.scores[unit[0]], complete)) / 2
+            return (matrix + correlate(group.scores[unit[1]], far.scores[unit[0]], complete)) / 2
     else:
-        matrix = _correlate(own, _zscores(far.others(unit[0], pool)), complete)
+        matrix = correlate(own, _zscores(far.others(unit[0], pool)), complete)
     return (matrix + matrix.T) / 2 if targets is None else matrix
 
 
-def _correlate(first: Floats, second: Floats, complete: bool) -> Floats:
+def correlate(first: Floats, second: Floats, complete: bool) -> Floats:
     """Correlate every column of `first` with every column of `second`. Both are z-scores."""
     if not complete:
         has_a, has_b = ~np.isnan(first), ~np.isnan(second)
