@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import intersubject as isa
-from intersubject.simulate.fmri import fmri_subjects
+from intersubject.simulate.fmri import filter_rows, fmri_subjects
 
 
 def unrelated(count, seed=0, width=12):
@@ -13,12 +13,17 @@ def unrelated(count, seed=0, width=12):
     ]
 
 
-def following(count, lag, strength=0.8):
-    """Region 3 of the second role, which has fewer regions, follows region 1 of the first."""
-    return [
-        (a, b[:, :9] + strength * np.outer(np.roll(a[:, 1], lag), np.arange(9) == 3))
-        for a, b in unrelated(count)
-    ]
+def following(count, lag):
+    """Region 3 of the second role follows region 1 of the first.
+
+    The second's regions are otherwise unrelated, or region 3's neighbours would have edges too.
+    """
+    rng, dyads = np.random.default_rng(0), []
+    for a, _ in unrelated(count):
+        b = filter_rows(rng.standard_normal((len(a), 9)), 0.6)
+        b[:, 3] += 1.5 * np.roll(a[:, 1], lag)
+        dyads.append((a, b))
+    return dyads
 
 
 def test_one_pair_is_the_pair_test():

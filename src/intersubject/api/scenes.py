@@ -7,9 +7,9 @@ import pandas as pd
 
 from intersubject.api.analysis import Analysis
 from intersubject.api.edges import edge_test
-from intersubject.arrays import Flags
+from intersubject.arrays import Flags, Indices
 from intersubject.errors import NoValidTestError
-from intersubject.inference.conditional.run import conditional_test
+from intersubject.inference.scenes import linked_nodes, scene_test
 from intersubject.inference.statistics import Statistics
 from intersubject.parallel import parallel_map
 from intersubject.recordings.design import scene_moments
@@ -57,8 +57,10 @@ def analyze_scenes(
     study = as_study(subjects, **recordings)
     moments, files = scene_moments(study, events, column, delay)
     group = len(study.subjects) > 2
-    whole, prepared, _ = edge_test(study, group, "conditional", False, fdr, fwer, None)
-    outcomes = parallel_map(_test_scene, moments.values(), prepared.rows, group, fdr)
+    whole, prepared, test = edge_test(study, group, "conditional", False, fdr, fwer, None)
+    assert test is not None
+    linked = linked_nodes(test.statistics, replace(whole, fwer=None).n_significant)
+    outcomes = parallel_map(_test_scene, moments.values(), prepared.rows, linked, group, fdr)
     sizes, reasons, graphs = {}, {}, {}
     for name, (size, outcome) in zip(moments, outcomes, strict=True):
         sizes[name] = size
@@ -106,14 +108,14 @@ def as_one_family(graphs: dict[str, Edges]) -> dict[str, Edges]:
 
 
 def _test_scene(
-    moments: Flags, whole: Rows, group: bool, fdr: float
+    moments: Flags, whole: Rows, linked: Indices, group: bool, fdr: float
 ) -> tuple[int, Statistics | str]:
     """Return a scene's independent rows, and its statistics or the reason why it has none."""
     rows = select(whole, moments)
     if rows.dof < FEWEST_SCENE_ROWS:
         return rows.dof, f"too short: {rows.dof} independent rows of the {FEWEST_SCENE_ROWS} needed"
     try:
-        found = conditional_test(standardised(rows), group=group, fdr=fdr).statistics
+        found = scene_test(standardised(rows), linked, group=group, fdr=fdr)
     except NoValidTestError as error:
         return rows.dof, str(error)
     return rows.dof, replace(found, details=found.details | {"rows": rows.counts})
