@@ -38,7 +38,7 @@ def rows(quick: bool):
         ours = partial(getattr(isa, job), subjects, pairwise=pairwise)
         options = {"vectorize_isfcs": False} if job == "isfc" else {}
         peer = best_time(
-            partial(_brainiak, job, stack, pairwise=pairwise, **options),
+            partial(brainiak, job, stack, pairwise=pairwise, **options),
             partial(_agreement, ours()),
             repeats=3,
         )
@@ -48,7 +48,7 @@ def rows(quick: bool):
     for method, job in ("time-shift", "timeshift_isc"), ("phase", "phaseshift_isc"):
         # The difference between two runs leaves out BrainIAK's one-off ISC.
         few, more = (
-            best_time(partial(_brainiak, job, stack, n_shifts=n), repeats=1)
+            best_time(partial(brainiak, job, stack, n_shifts=n), repeats=1)
             for n in (1, 1 + PEER_SURROGATES)
         )
         seconds = few.seconds + (more.seconds - few.seconds) / PEER_SURROGATES * 999
@@ -73,7 +73,7 @@ def rows(quick: bool):
     yield Row(label, ours, "one pass over the input", loaded)
 
 
-def _brainiak(job, stack, **options):
+def brainiak(job, stack, **options):
     from brainiak import isc
 
     return getattr(isc, job)(stack, **options)

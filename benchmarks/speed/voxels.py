@@ -1,4 +1,4 @@
-"""`Strings.fit` on voxels, beside one float32 XᵀY: the least work that sees every pair."""
+"""`Strings.fit` and the edge tests on voxels, beside one float32 XᵀY: the least work that sees every pair."""
 
 import tempfile
 from dataclasses import replace
@@ -28,6 +28,16 @@ def time_fit(design, saved):
     return best_time(lambda: isa.Strings(ALPHA, tol=TOL).fit(x, y), check, repeats=3)
 
 
+def time_tests(design):
+    x, y = planted_pair(*design)
+
+    def check(edges):
+        found = np.count_nonzero(edges.significant.diagonal()[: design[2]])
+        return f"{found} of {design[2]} edges, {edges.n_significant - found} others"
+
+    return best_time(lambda: isa.infer_edges(x, y), check, repeats=1)
+
+
 def time_product(design):
     x, y = (table.astype(np.float32) for table in planted_pair(*design))
     product = np.empty((x.shape[1], y.shape[1]), dtype=np.float32)
@@ -50,4 +60,7 @@ def rows(quick):
                     ours = replace(ours, note=f"{ours.note}, {certified(worst)}")
                 except ArithmeticError as error:
                     ours = replace(ours, failure=str(error))
-        yield Row(f"{size[1]:,} voxels a subject, {name}", ours, "float32 XᵀY", peer, 1 / 3)
+        job = f"{size[1]:,} voxels a subject, {name}"
+        yield Row(f"`Strings.fit`, {job}", ours, "float32 XᵀY", peer, 1 / 3)
+        tests = isolated(time_tests, design, cap=600)
+        yield Row(f"`infer_edges`, {job}", tests, "float32 XᵀY", peer, 1 / 10)

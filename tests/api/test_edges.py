@@ -130,9 +130,9 @@ def test_past_the_size_limit_the_same_discoveries_are_kept_sparsely(monkeypatch)
 
 def test_dependence_that_no_conditioning_can_hold_is_refused():
     rng = np.random.default_rng(6)
-    x = rng.standard_normal((60, 40)) @ rng.standard_normal((40, 300))
+    x = rng.standard_normal((150, 100)) @ rng.standard_normal((100, 200))
     with pytest.raises(isa.NoValidTestError, match="longer recordings"):
-        isa.infer_edges(*(x + 0.1 * rng.standard_normal((2, 60, 300))), independent=True)
+        isa.infer_edges(*(x + 0.1 * rng.standard_normal((2, 150, 200))), independent=True)
 
 
 def test_a_groups_edges_are_symmetric_found_and_classed(group):

@@ -90,7 +90,7 @@ class Stack:
         self.lost = float(separate * lost[self.keep].sum() * len(segments))
 
     def nuisance(self, position: int) -> Floats:
-        """Return the whitened directions of one segment that hold slow curves, or no data at all."""
+        """Return the whitened directions of one segment that hold slow curves, or no data."""
         segment, gap = self.segments[position], self._common_gaps[position]
         curves = transform(outliers.slow_curves(segment.length, segment.opens_run), axis=0)
         gaps.fill(curves[None], gap[None], self._prior)
