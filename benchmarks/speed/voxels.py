@@ -1,4 +1,4 @@
-"""`Strings.fit` and the edge tests on voxels, beside one float32 XᵀY: the least work that sees every pair."""
+"""Fits and edge tests on voxels, beside one float32 XᵀY, which sees every pair once."""
 
 import tempfile
 from dataclasses import replace
@@ -51,7 +51,7 @@ def rows(quick):
         design = (*size, factors)
         with tempfile.TemporaryDirectory() as folder:
             saved = Path(folder, "theta.npz")
-            ours = isolated(time_fit, design, saved, cap=600)
+            ours = isolated(time_fit, design, saved, cap=200)
             if not ours.failure:
                 # Checked out here, so that the check does not count towards the fit's memory.
                 theta = sparse.load_npz(saved)
@@ -62,5 +62,5 @@ def rows(quick):
                     ours = replace(ours, failure=str(error))
         job = f"{size[1]:,} voxels a subject, {name}"
         yield Row(f"`Strings.fit`, {job}", ours, "float32 XᵀY", peer, 1 / 3)
-        tests = isolated(time_tests, design, cap=600)
+        tests = isolated(time_tests, design, cap=200)
         yield Row(f"`infer_edges`, {job}", tests, "float32 XᵀY", peer, 1 / 10)

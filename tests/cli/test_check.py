@@ -8,13 +8,14 @@ import typer
 from typer.testing import CliRunner
 
 from intersubject.cli.check import check
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.inputs import Inputs
+from intersubject.cli.options import with_option_sets
 from intersubject.errors import InputError
 
 
 def invoke(command, *arguments):
     app = typer.Typer()
-    app.command()(command)
+    app.command()(with_option_sets(command))
     return CliRunner().invoke(app, list(map(str, arguments)))
 
 
@@ -41,7 +42,6 @@ def test_check_describes_the_study(tmp_path):
 def test_a_command_gets_the_shared_options_beside_its_own():
     seen = []
 
-    @with_inputs
     def command(inputs: Inputs, out: Path = Path()) -> None:
         seen.append((inputs, out))
 

@@ -1,12 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import intersubject as isa
-from intersubject.cli import marginal
+from intersubject.cli.app import app
 
 REGIONS = ["aud", "vis1", "vis2"]
 
@@ -19,9 +18,6 @@ def frames():
 
 @pytest.fixture
 def run(tmp_path, frames):
-    app = typer.Typer()
-    for command in marginal.isc, marginal.isfc:
-        app.command()(command)
     paths = [str(tmp_path / f"sub-{i}.csv") for i in range(len(frames))]
     for path, frame in zip(paths, frames, strict=True):
         frame.to_csv(path, index=False)
@@ -53,7 +49,7 @@ def test_groups_are_matched_by_name(run, frames, tmp_path):
     table = tmp_path / "participants.tsv"
     rows = [f"sub-{i}\t{'ab'[i >= 3]}" for i in reversed(range(8))]
     table.write_text("\n".join(["participant_id\tGroup", *rows]))
-    with pytest.raises(isa.InputError, match="no column is called 'age'"):
+    with pytest.raises(isa.InputError, match="has no column 'age'"):
         run("isc", "--groups", table, "--group-by", "age")
     first, second = (isa.isc(g, pairwise=True, summary="mean") for g in (frames[:3], frames[3:]))
     assert_allclose(run("isc", "--groups", table).edges.estimate, first - second, atol=1e-5)

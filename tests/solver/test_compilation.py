@@ -8,8 +8,9 @@ import intersubject
 
 FIT = """
 import intersubject as isa
-from intersubject.solver.kernels import needs_compiling
-print(needs_compiling(), isa.strings([[1, 0.5], [0.5, 1]], [0, 1], 0.2).theta.nnz, isa.__file__)
+from intersubject.solver.kernels import descend
+fit = isa.strings([[1, 0.5], [0.5, 1]], [0, 1], 0.2)
+print(bool(descend.stats.cache_misses), fit.theta.nnz, isa.__file__)
 """
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,7 @@ from intersubject.api.marginal_tests import isc_test, isfc_test
 from intersubject.api.quality import subject_quality
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
-from intersubject.files.recording import reading, some
-from intersubject.files.text import read_labels
+from intersubject.files.recording import some
 from intersubject.recordings.study import Study
 
 
@@ -64,21 +62,6 @@ def marginal_analysis(
         else:
             tables["windows"], arrays["windows"] = when, windows.values
     return Analysis.from_test(edges, study, settings, tables=tables, arrays=arrays)
-
-
-def read_groups(path: Path, column: str) -> dict[str, Any]:
-    """Read each subject's group from a table whose first column names the subjects."""
-    with reading(path):
-        table = read_labels(path)
-    named = {str(name).casefold(): name for name in table.columns[1:]}
-    if column.casefold() not in named:
-        raise InputError(
-            f"{path}: no column is called {column!r}; give --group-by one of {some(named.values())}"
-        )
-    subjects = table.iloc[:, 0].astype(str)
-    if (repeated := subjects[subjects.duplicated()]).size:
-        raise InputError(f"{path}: {some(repeated)} is listed twice; keep one row a subject")
-    return dict(zip(subjects, table[named[column.casefold()]], strict=True))
 
 
 def _regions_like(study: Study, patterns: Sequence[str]) -> Study:

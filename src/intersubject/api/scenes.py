@@ -9,7 +9,7 @@ from intersubject.api.analysis import Analysis
 from intersubject.api.edges import edge_test
 from intersubject.arrays import Flags, Indices
 from intersubject.errors import NoValidTestError
-from intersubject.inference.scenes import linked_nodes, scene_test
+from intersubject.inference.conditional.run import conditional_test, linked_nodes
 from intersubject.inference.statistics import Statistics
 from intersubject.parallel import parallel_map
 from intersubject.recordings.design import scene_moments
@@ -115,7 +115,7 @@ def _test_scene(
     if rows.dof < FEWEST_SCENE_ROWS:
         return rows.dof, f"too short: {rows.dof} independent rows of the {FEWEST_SCENE_ROWS} needed"
     try:
-        found = scene_test(standardised(rows), linked, group=group, fdr=fdr)
+        found = conditional_test(standardised(rows), group=group, fdr=fdr, linked=linked).statistics
     except NoValidTestError as error:
         return rows.dof, str(error)
     return rows.dof, replace(found, details=found.details | {"rows": rows.counts})

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from intersubject.cli import check, contrast, dyads, marginal, report, run, scenes
+from intersubject.cli.options import with_option_sets
 from intersubject.errors import ConvergenceError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,7 +16,7 @@ for panel, commands in {
     "Follow-ups": (scenes.scenes, contrast.contrast, dyads.dyads),
 }.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel)(with_option_sets(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.inputs import Inputs
 
 if TYPE_CHECKING:
     from intersubject.recordings.study import Study
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 _MOST_LISTED = 40
 
 
-@with_inputs
 def check(inputs: Inputs) -> None:
     """Show what would be analysed, and what would be left out, without analysing it."""
     from intersubject.recordings.gather import as_study

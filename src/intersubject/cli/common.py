@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,17 +18,9 @@ Out = Annotated[
     Path, typer.Option("--out", "-o", help="The folder for the results.", metavar="DIR")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results already in DIR.")]
-Fdr = Annotated[float, typer.Option(help="The false discovery rate.", metavar="RATE")]
-Fwer = Annotated[
-    float | None, typer.Option(help="Control the family-wise error rate instead.", metavar="RATE")
-]
-Jobs = Annotated[int | None, typer.Option(help="Cores to use. Default: all.", metavar="N")]
-Scheduler = Annotated[
-    str | None, typer.Option(help="Run on the Dask cluster at this address.", metavar="ADDRESS")
-]
 
 
-class Job:
+class Running:
     """One command's run, with a line on screen that says what it is doing."""
 
     def __init__(self, show: Callable[[str], None], out: Path, overwrite: bool) -> None:
@@ -46,28 +39,52 @@ class Job:
         self.saved = analysis
 
 
-@contextmanager
-def job(
-    out: Path, overwrite: bool, jobs: int | None = None, scheduler: str | None = None
-) -> Iterator[Job]:
-    """Refuse a taken folder before any work, show progress, and end with a short summary."""
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+@dataclass(frozen=True)
+class Job:
+    """The options of every command that analyses."""
 
-    from intersubject.cli.summary import summary_lines
-    from intersubject.parallel import workers
-    from intersubject.results.storage import check_destination
+    out: Out
+    fdr: Annotated[float, typer.Option(help="The false discovery rate.", metavar="RATE")] = 0.05
+    fwer: Annotated[
+        float | None,
+        typer.Option(help="Control the family-wise error rate instead.", metavar="RATE"),
+    ] = None
+    overwrite: Overwrite = False
+    jobs: Annotated[int | None, typer.Option(help="Cores to use. Default: all.", metavar="N")] = (
+        None
+    )
+    scheduler: Annotated[
+        str | None, typer.Option(help="Run on the Dask cluster at this address.", metavar="ADDRESS")
+    ] = None
 
-    check_destination(out, overwrite)
-    console = Console(stderr=True)
-    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with progress, workers(jobs, scheduler), _compilation_note(console.print):
-        task = progress.add_task("Starting")
-        running = Job(lambda text: progress.update(task, description=text), out, overwrite)
-        yield running
-    if running.saved is not None:
-        typer.echo("\n".join([*summary_lines(running.saved), f"Open {out / 'report.html'}"]))
+    @property
+    def rates(self) -> dict[str, Any]:
+        """The error rates, as arguments of an analysis."""
+        return {"fdr": self.fdr, "fwer": self.fwer}
+
+    @contextmanager
+    def start(self) -> Iterator[Running]:
+        """Refuse a taken folder before any work, show progress, and end with a short summary."""
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        from intersubject.cli.summary import summary_lines
+        from intersubject.parallel import workers
+        from intersubject.results.storage import check_destination
+
+        out, overwrite = self.out, self.overwrite
+        check_destination(out, overwrite)
+        console = Console(stderr=True)
+        columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+        progress = Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal
+        )
+        with progress, workers(self.jobs, self.scheduler), _compilation_note(console.print):
+            task = progress.add_task("Starting")
+            running = Running(lambda text: progress.update(task, description=text), out, overwrite)
+            yield running
+        if running.saved is not None:
+            typer.echo("\n".join([*summary_lines(running.saved), f"Open {out / 'report.html'}"]))
 
 
 @contextmanager

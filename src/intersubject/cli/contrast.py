@@ -6,16 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from intersubject.cli.common import Fdr, Fwer, Jobs, Out, Overwrite, Scheduler, job
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.common import Job
+from intersubject.cli.inputs import Inputs
 from intersubject.cli.scenes import EVENTS, Delay
 from intersubject.errors import InputError
 
 
-@with_inputs
 def contrast(
     inputs: Inputs,
-    out: Out,
+    job: Job,
     participants: Annotated[
         Path | None, typer.Option(help="A table of each subject's group.", metavar="FILE")
     ] = None,
@@ -44,11 +43,6 @@ def contrast(
         int, typer.Option(help="Random divisions of the people into groups.", metavar="N")
     ] = 5000,
     seed: Annotated[int, typer.Option(help="Seeds the divisions.", min=0)] = 0,
-    fdr: Fdr = 0.05,
-    fwer: Fwer = None,
-    overwrite: Overwrite = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
 ) -> None:
     """Find the links that differ between two groups of people, or between two conditions."""
     if sum(map(bool, (participants, events, versus or versus_task))) != 1:
@@ -61,7 +55,7 @@ def contrast(
             "--confounds and --censor cannot tell two sets of recordings apart; clean each set "
             "first, or pass two studies to contrast_conditions in Python"
         )
-    with job(out, overwrite, jobs, scheduler) as running:
+    with job.start() as running:
         from intersubject.api.contrasts import contrast_conditions, contrast_groups
 
         study, second = running.read(inputs), None
@@ -71,7 +65,7 @@ def contrast(
             if between is None and inputs.task and task and task != inputs.task:
                 between = inputs.task, task
         running.show("Testing the differences")
-        options: dict[str, Any] = {"between": between, "fdr": fdr, "fwer": fwer}
+        options: dict[str, Any] = {"between": between, **job.rates}
         options["match_regions"] = not inputs.different_regions
         if column is not None:
             options["column"] = column

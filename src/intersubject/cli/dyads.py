@@ -5,15 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from intersubject.cli.common import Fdr, Fwer, Jobs, Out, Overwrite, Scheduler, job
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.common import Job
+from intersubject.cli.inputs import Inputs
 from intersubject.errors import InputError
 
 
-@with_inputs
 def dyads(
     inputs: Inputs,
-    out: Out,
+    job: Job,
     lag: Annotated[
         int | None,
         typer.Option(help="Rows by which the second role follows the first.", metavar="ROWS"),
@@ -25,11 +24,6 @@ def dyads(
     population: Annotated[
         bool, typer.Option("--population", help="Judge edges by how they vary between dyads.")
     ] = False,
-    fdr: Fdr = 0.05,
-    fwer: Fwer = None,
-    overwrite: Overwrite = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
 ) -> None:
     """Find the links between two roles, such as speaker and listener.
 
@@ -37,7 +31,7 @@ def dyads(
     """
     if lag is not None and scan is not None:
         raise InputError("give --lag or --scan, and not both")
-    with job(out, overwrite, jobs, scheduler) as running:
+    with job.start() as running:
         from intersubject.api.dyads import analyze_dyads, scan_lags
         from intersubject.files.bids import extension
         from intersubject.files.read import TEXT
@@ -56,7 +50,7 @@ def dyads(
             studies = {"1": running.read(inputs)}
             roles = list(studies["1"].subjects[:2])
         running.show("Testing the edges")
-        options: dict[str, Any] = {"population": population, "fdr": fdr, "fwer": fwer}
+        options: dict[str, Any] = {"population": population, **job.rates}
         if scan is None:
             running.save(analyze_dyads(studies, lag=lag or 0, roles=roles, **options))
         else:

@@ -1,9 +1,7 @@
 """The input options that every command shares."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -146,28 +144,3 @@ class Inputs:
             confounds=self.confounds or None,
         )
         return read_study(**options, progress=progress, _skim=skim)
-
-
-def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """Let Typer see the fields of `Inputs` in place of a command's first parameter."""
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    shared = [
-        inspect.Parameter(
-            field.name,
-            keyword,
-            annotation=field.type,
-            default=inspect.Parameter.empty if field.default is MISSING else field.default,
-        )
-        for field in fields(Inputs)
-    ]
-    _, *own = inspect.signature(command, eval_str=True).parameters.values()
-    parameters = [*shared, *(parameter.replace(kind=keyword) for parameter in own)]
-
-    @wraps(command)
-    def spliced(**arguments: Any) -> None:
-        inputs = Inputs(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
-        command(inputs, **arguments)
-
-    spliced.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    spliced.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return spliced

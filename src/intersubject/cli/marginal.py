@@ -1,13 +1,14 @@
 """`intersubject isc` and `intersubject isfc`: plain correlations between subjects, tested."""
 
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from intersubject.cli.common import Fdr, Fwer, Job, Jobs, Out, Overwrite, Scheduler, job
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.common import Job
+from intersubject.cli.inputs import Inputs
 
 
 class Resampling(StrEnum):
@@ -27,125 +28,77 @@ class Average(StrEnum):
     median = "median"
 
 
-Method = Annotated[
-    Resampling | None,
-    typer.Option(help="The test. Default: time-shift, or permutation with --groups."),
-]
-Resamples = Annotated[int, typer.Option(help="Surrogates or resamples to draw.", metavar="N")]
-Pairwise = Annotated[
-    bool, typer.Option("--pairwise", help="Correlate pairs, not each subject with the others.")
-]
-Summary = Annotated[Average, typer.Option(help="The summary over subjects or pairs.")]
-Groups = Annotated[
-    Path | None,
-    typer.Option(
-        help="Compare two groups: a table with subjects first, such as participants.tsv.",
-        metavar="FILE",
-    ),
-]
-GroupBy = Annotated[str, typer.Option(help="The column of --groups to use.", metavar="COLUMN")]
-Window = Annotated[
-    int | None, typer.Option(help="Also compute sliding windows this long.", metavar="ROWS")
-]
-Step = Annotated[int, typer.Option(help="Rows between windows' starts.", metavar="ROWS")]
-Seed = Annotated[int, typer.Option(help="Seeds the resampling.", metavar="N")]
+@dataclass(frozen=True)
+class Settings:
+    """The options that ISC and ISFC share."""
+
+    method: Annotated[
+        Resampling | None,
+        typer.Option(help="The test. Default: time-shift, or permutation with --groups."),
+    ] = None
+    resamples: Annotated[int, typer.Option(help="Surrogates or resamples.", metavar="N")] = 1000
+    pairwise: Annotated[
+        bool, typer.Option("--pairwise", help="Correlate pairs, not each subject with the others.")
+    ] = False
+    summary: Annotated[Average, typer.Option(help="Over subjects or pairs.")] = Average.mean
+    groups: Annotated[
+        Path | None,
+        typer.Option(
+            help="Compare two groups: a table such as participants.tsv.",
+            metavar="FILE",
+        ),
+    ] = None
+    group_by: Annotated[str, typer.Option(help="The column of --groups.", metavar="NAME")] = "group"
+    window: Annotated[
+        int | None, typer.Option(help="Also compute sliding windows this long.", metavar="ROWS")
+    ] = None
+    step: Annotated[int, typer.Option(help="Rows between windows' starts.", metavar="ROWS")] = 1
+    seed: Annotated[int, typer.Option(help="Seeds the resampling.", metavar="N")] = 0
+
+
 Side = Annotated[
     list[str] | None,
     typer.Option(help="Regions on this side, as in '*Vis*'. Repeatable.", metavar="PATTERN"),
 ]
 
 
-@with_inputs
-def isc(
-    inputs: Inputs,
-    out: Out,
-    method: Method = None,
-    resamples: Resamples = 1000,
-    pairwise: Pairwise = False,
-    summary: Summary = Average.mean,
-    groups: Groups = None,
-    group_by: GroupBy = "group",
-    window: Window = None,
-    step: Step = 1,
-    seed: Seed = 0,
-    fdr: Fdr = 0.05,
-    fwer: Fwer = None,
-    overwrite: Overwrite = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-) -> None:
+def isc(inputs: Inputs, job: Job, settings: Settings) -> None:
     """Test how alike each region's time course is across subjects (ISC)."""
-    with job(out, overwrite, jobs, scheduler) as running:
-        _analyse(
-            running,
-            inputs,
-            method,
-            groups,
-            group_by,
-            summary=summary.value,
-            n_resamples=resamples,
-            pairwise=pairwise,
-            window=window,
-            step=step,
-            seed=seed,
-            fdr=fdr,
-            fwer=fwer,
-        )
+    _analyse(inputs, job, settings, None)
 
 
-@with_inputs
 def isfc(
-    inputs: Inputs,
-    out: Out,
-    method: Method = None,
-    resamples: Resamples = 1000,
-    pairwise: Pairwise = False,
-    summary: Summary = Average.mean,
-    side_a: Side = None,
-    side_b: Side = None,
-    groups: Groups = None,
-    group_by: GroupBy = "group",
-    window: Window = None,
-    step: Step = 1,
-    seed: Seed = 0,
-    fdr: Fdr = 0.05,
-    fwer: Fwer = None,
-    overwrite: Overwrite = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
+    inputs: Inputs, job: Job, settings: Settings, side_a: Side = None, side_b: Side = None
 ) -> None:
     """Test the correlation of each region with every region in the other subjects (ISFC)."""
-    with job(out, overwrite, jobs, scheduler) as running:
-        _analyse(
-            running,
-            inputs,
-            method,
-            groups,
-            group_by,
-            sides=(side_a or ["*"], side_b or ["*"]),
-            summary=summary.value,
-            n_resamples=resamples,
-            pairwise=pairwise,
-            window=window,
-            step=step,
-            seed=seed,
-            fdr=fdr,
-            fwer=fwer,
-        )
+    _analyse(inputs, job, settings, (side_a or ["*"], side_b or ["*"]))
 
 
 def _analyse(
-    running: Job,
-    inputs: Inputs,
-    method: Resampling | None,
-    groups: Path | None,
-    group_by: str,
-    **options: Any,
+    inputs: Inputs, job: Job, settings: Settings, sides: tuple[list[str], list[str]] | None
 ) -> None:
-    from intersubject.api.marginal_analysis import marginal_analysis, read_groups
+    with job.start() as running:
+        from intersubject.api.marginal_analysis import marginal_analysis
+        from intersubject.recordings.design import subject_groups
 
-    labels = None if groups is None else read_groups(groups, group_by)
-    method = method or (Resampling.permutation if groups else Resampling.time_shift)
-    study = running.read(inputs)
-    running.show("Resampling")
-    running.save(marginal_analysis(study, method=method.value, groups=labels, **options))
+        study, labels = running.read(inputs), None
+        if settings.groups is not None:
+            names, files = subject_groups(study.subjects, settings.groups, settings.group_by)
+            labels = {who: name or None for who, name in zip(study.subjects, names, strict=True)}
+            study = replace(study, inputs=study.inputs + files)
+        method = settings.method or (Resampling.permutation if labels else Resampling.time_shift)
+        running.show("Resampling")
+        analysis = marginal_analysis(
+            study,
+            method=method.value,
+            groups=labels,
+            sides=sides,
+            summary=settings.summary.value,
+            n_resamples=settings.resamples,
+            pairwise=settings.pairwise,
+            window=settings.window,
+            step=settings.step,
+            seed=settings.seed,
+            **job.rates,
+        )
+        running.save(analysis)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from intersubject.cli.common import Fdr, Fwer, Jobs, Out, Overwrite, Scheduler, job
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.common import Job, Out, Overwrite
+from intersubject.cli.inputs import Inputs
 
 
 class Method(StrEnum):
@@ -16,22 +16,16 @@ class Method(StrEnum):
     untangle_and_chord = "untangle-and-chord"
 
 
-@with_inputs
 def run(
     inputs: Inputs,
-    out: Out,
+    job: Job,
     method: Annotated[Method, typer.Option(help="The edge test.")] = Method.conditional,
     independent: Annotated[
         bool, typer.Option("--independent", help="Rows are separate samples, not a time series.")
     ] = False,
-    fdr: Fdr = 0.05,
-    fwer: Fwer = None,
-    overwrite: Overwrite = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
 ) -> None:
     """Find the links between subjects that remain once all other regions are accounted for."""
-    with job(out, overwrite, jobs, scheduler) as running:
+    with job.start() as running:
         from intersubject.api.analysis import analyze
 
         study = running.read(inputs)
@@ -40,8 +34,7 @@ def run(
             study,
             method=method.value,
             independent=independent,
-            fdr=fdr,
-            fwer=fwer,
+            **job.rates,
             match_regions=not inputs.different_regions,
         )
         running.save(analysis)
@@ -53,7 +46,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Analyse simulated subjects with known edges. Needs no data and no network."""
-    with job(out, overwrite) as running:
+    with Job(out, overwrite=overwrite).start() as running:
         import numpy as np
 
         from intersubject.api.analysis import analyze

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from intersubject.cli.common import Fdr, Fwer, Jobs, Out, Overwrite, Scheduler, job
-from intersubject.cli.inputs import Inputs, with_inputs
+from intersubject.cli.common import Job
+from intersubject.cli.inputs import Inputs
 
 EVENTS = typer.Option(
     help="A folder of BIDS events tables, or one table: repeat for each run.", metavar="PATH"
@@ -16,23 +16,17 @@ Delay = Annotated[
 ]
 
 
-@with_inputs
 def scenes(
     inputs: Inputs,
-    out: Out,
+    job: Job,
     events: Annotated[list[Path], EVENTS],
     column: Annotated[
         str, typer.Option(help="The events' column that names the scenes.", metavar="NAME")
     ] = "trial_type",
     delay: Delay = 4.0,
-    fdr: Fdr = 0.05,
-    fwer: Fwer = None,
-    overwrite: Overwrite = False,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
 ) -> None:
     """Find the links between subjects in each scene or condition."""
-    with job(out, overwrite, jobs, scheduler) as running:
+    with job.start() as running:
         from intersubject.api.scenes import analyze_scenes
 
         study = running.read(inputs)
@@ -42,8 +36,7 @@ def scenes(
             events,
             column,
             delay=delay,
-            fdr=fdr,
-            fwer=fwer,
+            **job.rates,
             match_regions=not inputs.different_regions,
         )
         running.save(analysis)

@@ -1,7 +1,5 @@
 """The solver's one compiled loop."""
 
-from pathlib import Path
-
 import numpy as np
 from numba import njit
 
@@ -96,12 +94,3 @@ def descend(
             momentum, least_travel, run = 0.8 * momentum, travel, 0
         least_travel = min(least_travel, travel)
     return max_sweeps, False
-
-
-def needs_compiling() -> bool:
-    """Tell whether the first fit will have to compile, as it does once after each installation."""
-    if descend.signatures:
-        return False
-    written = Path(__file__).stat().st_mtime
-    saved = Path(str(descend.stats.cache_path)).glob("kernels.descend-*.nbi")
-    return not any(index.stat().st_mtime >= written for index in saved)

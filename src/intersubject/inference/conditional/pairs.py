@@ -37,5 +37,10 @@ class Listed(NamedTuple):
         """Return, for each pair, the product of the first end's column with the second's."""
         return products_at(left, right, self.first, self.second)
 
+    def nodes(self, chosen: Indices) -> Indices:
+        """Return the nodes of some of the pairs, once each, in those pairs' order."""
+        nodes = np.column_stack([self.first[chosen], self.second[chosen]]).ravel()
+        return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
+
 
 Pairs = Block | Listed

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intersubject.arrays import Flags, Floats
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import NoValidTestError
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.kinds import edge_kinds
 from intersubject.inference.conditional.pair import PairModel
+from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.screen import Budget, Screened, screen
 from intersubject.inference.conditional.tested import two_sided
 from intersubject.inference.statistics import Statistics, storage_cutoff
@@ -26,11 +27,24 @@ class Conditional(NamedTuple):
 
 
 def conditional_test(
-    rows: Rows, *, group: bool, fdr: float, budget: Budget = DEFAULT_BUDGET
+    rows: Rows,
+    *,
+    group: bool,
+    fdr: float,
+    budget: Budget = DEFAULT_BUDGET,
+    linked: Indices | None = None,
 ) -> Conditional:
-    """Test every edge of a pair, or of a group. `fdr` is the rate that must come out exactly."""
+    """Test every edge of a pair, or of a group.
+
+    Args:
+        rows: The subjects' independent rows.
+        group: Whether to test them as a group.
+        fdr: The rate at which discoveries must come out exactly, and edges are classed.
+        budget: Limits on the conditioning set.
+        linked: Nodes known to be active, most important first, to condition on if there is room.
+    """
     model = GroupModel(rows) if group else PairModel(rows)
-    screened = screen(model, budget)
+    screened = screen(model, budget, linked)
     tested = screened.tested
     found = tested.columns
     columns = {
@@ -65,6 +79,14 @@ def conditional_test(
     }
     statistics = Statistics(widths, index, columns, n_tests, group, cutoff, tested.dof, details)
     return Conditional(statistics, model, screened)
+
+
+def linked_nodes(statistics: Statistics, n_edges: int) -> Indices:
+    """Return the nodes of the strongest edges, strongest first."""
+    first, second = statistics.index
+    offset = 0 if statistics.symmetric else statistics.shape[0]
+    strongest = np.argsort(statistics.columns["pvalue"], kind="stable")[:n_edges]
+    return Listed(first, second + offset).nodes(strongest)
 
 
 def _stored(pvalues: Floats, n_tests: int, cutoff: float, listed_below: float, fdr: float) -> Flags:

@@ -8,6 +8,7 @@ import numpy as np
 from intersubject.arrays import Indices
 from intersubject.errors import NoValidTestError
 from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.tested import Model, Tested, two_sided
 from intersubject.inference.multiplicity import benjamini_hochberg
 from intersubject.solver.path import Solution, solve_path
@@ -56,7 +57,7 @@ class Screened(NamedTuple):
     strings: Solution | None
 
 
-def screen(model: Model, budget: Budget) -> Screened:
+def screen(model: Model, budget: Budget, linked: Indices | None = None) -> Screened:
     """Test every edge under the smallest conditioning set that leaves no dependence behind."""
     n_rows, n_nodes = model.rows.dof, sum(side.width for side in model.sides)
     cap = int(budget.active * n_rows)
@@ -67,6 +68,10 @@ def screen(model: Model, budget: Budget) -> Screened:
     components = sparse_components(model, budget)
     nodes, tested = _search(model, nodes, components, cap)
     if tested is not None and tested.leftover.excess <= _LEFTOVER_ERRORS * tested.leftover.error:
+        if linked is not None:
+            # A short scene misses edges that it has, and their echoes elsewhere would then pass.
+            nodes = np.r_[nodes, linked[~np.isin(linked, nodes)]][: int(budget.active * n_rows)]
+            tested = model.test(Conditioning.of(model.sides, nodes, components))
         return Screened(model.finalise(tested), "sparse", 1.0, strings)
 
     most = int(budget.dense * n_rows)
@@ -167,8 +172,7 @@ def _best(tested: Tested, edges: Indices) -> Indices:
 
 def _ends(tested: Tested, edges: Indices) -> Indices:
     """Return the nodes of some edges, in the edges' order."""
-    nodes = np.column_stack([tested.first[edges], tested.second[edges]]).ravel()
-    return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
+    return Listed(tested.first, tested.second).nodes(edges)
 
 
 def _filled(model: Model, nodes: Indices, size: int) -> Conditioning:
