@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 WORKER_WAIT_SECONDS = 60
+_LARGE_MATRIX = 1000
 
 _inside_task = ContextVar("inside_task", default=False)
 
@@ -100,6 +101,14 @@ class _SingleBlasThread:
 
 
 single_blas_thread = _SingleBlasThread()
+
+
+def blas_threads_for(size: int) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, unless the matrices are of a `size` at which more would pay.
+
+    NumPy and SciPy each have a BLAS, and the idle threads of one spin while the other works.
+    """
+    return single_blas_thread if size < _LARGE_MATRIX else nullcontext()
 
 
 @lru_cache(maxsize=1)

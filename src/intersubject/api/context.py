@@ -37,15 +37,16 @@ def plain_correlations(study: Study, edges: Edges) -> tuple[Floats | None, dict[
 def strings_graph(test: EdgeTest) -> tuple[float | None, sparse.csr_array]:
     """Return the penalty at which the screen stopped, and the STRINGS cross block there."""
     assert test.conditional is not None
-    shape, start = test.edges.statistics.shape, test.conditional.screened.strings
-    if start is None:
+    shape, fit = test.edges.statistics.shape, test.conditional.screened.strings
+    if fit is None:
         return None, sparse.csr_array(shape)
-    source = test.conditional.model.covariance()
+    source, nodes, rough = fit
+    width = np.count_nonzero(source.groups == 0)
+    cross = solve(source, rough.alpha, start=rough).theta[:width, width:].tocoo()
     first, second = test.prepared.columns
-    theta = solve(source, start.alpha, start=start).theta
-    cross = theta[: len(first), len(first) :].tocoo()
-    placed = sparse.csr_array((cross.data, (first[cross.row], second[cross.col])), shape=shape)
-    return float(start.alpha), placed
+    offset = 0 if test.edges.symmetric else len(first)
+    index = first[nodes[cross.row]], second[nodes[width + cross.col] - offset]
+    return float(rough.alpha), sparse.csr_array((cross.data, index), shape=shape)
 
 
 def score_table(test: EdgeTest) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 from intersubject.arrays import Floats
 from intersubject.covariance.sources import MatrixCovariance
 from intersubject.errors import InputError
+from intersubject.parallel import blas_threads_for
 from intersubject.solver.path import Solution, solve_path
 
 # Asymmetry and negative eigenvalues this small, on the scale of correlations, are rounding.
@@ -113,7 +114,9 @@ def checked_covariance(covariance: ArrayLike) -> Floats:
     lifted = matrix.copy()
     # Entries rounded at random move the eigenvalues by about the root of the size.
     lifted.flat[:: len(matrix) + 1] += ROUNDING * np.sqrt(len(matrix)) / 4 * deviations**2
-    if lapack.dpotrf(lifted.T, lower=True, overwrite_a=True, clean=False)[1]:
+    with blas_threads_for(len(matrix)):
+        failed = lapack.dpotrf(lifted.T, lower=True, overwrite_a=True, clean=False)[1]
+    if failed:
         raise InputError(
             "covariance is indefinite, so there may be no solution; compute it from complete rows,"
             " or set its negative eigenvalues to zero."

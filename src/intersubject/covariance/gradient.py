@@ -57,13 +57,16 @@ class Gradient(NamedTuple):
         if self.ridge:
             left += self.ridge * (self.nodes[:, None] == rows[0])
             right += self.ridge * (self.nodes[:, None] == columns[0])
-        pushed = left.T @ self.core
-        diagonal = np.abs(np.vecdot(pushed, left.T) - self.ridge) - self.within_bound
+        # Rows of one group meet only that group's nodes.
+        met = np.flatnonzero(np.isin(groups[self.nodes], groups[rows[0]]))
+        left, core = left[met], self.core[met]
+        diagonal = np.einsum("ij,ij->j", core[:, met] @ left, left)
+        diagonal = np.abs(diagonal - self.ridge) - self.within_bound
         same = groups[rows[0], None] == groups[columns[0]]
-        values = pushed @ right
-        values += block * ~same
+        values = left.T @ (core @ right)
+        np.add(values, block, out=values, where=~same)
         np.abs(values, out=values)
-        values[rows[0][:, None] == columns[0]] = 0.0
+        values[np.intersect1d(rows[0], columns[0], True, True)[1:]] = 0.0
         if self.within_bound != self.cross_bound:
             values[same] += self.cross_bound - self.within_bound
         return np.maximum(values.max(axis=1, initial=0.0) - self.cross_bound, diagonal)
@@ -78,10 +81,16 @@ def balanced_factors(left: Floats, core: Floats, right: Floats) -> tuple[Floats,
         return left[:0], right[:0]
     # Whitening either side first keeps strongly correlated rows from inflating the norms.
     roots = []
-    for side in (left, right):
+    for side in (left,) if left is right else (left, right):
         gram = side @ side.T
         gram.flat[:: len(gram) + 1] += 1e-6 * gram.trace() or 1.0
         roots.append(np.linalg.cholesky(gram))
+    if left is right:
+        spread, u = np.linalg.eigh(roots[0].T @ core @ roots[0])
+        order = np.argsort(-np.abs(spread))
+        first = np.linalg.solve(roots[0].T, u * np.sqrt(np.abs(spread)))[:, order]
+        factor = (left.T @ first).T
+        return factor, factor * np.sign(spread[order, None])
     u, spread, vt = np.linalg.svd(roots[0].T @ core @ roots[1], full_matrices=False)
     first = np.linalg.solve(roots[0].T, u * np.sqrt(spread))
     second = np.linalg.solve(roots[1].T, vt.T * np.sqrt(spread))
@@ -112,16 +121,18 @@ def _leading(p: Floats, q: Floats, bound: float) -> tuple[tuple[Floats, Floats],
 
 
 class CrossBlock(NamedTuple):
-    """XᵀY / n + PᵀQ, leaving out the rows and columns that are `skipped` (zero in P and Q).
+    """R + PᵀQ, leaving out the rows and columns that are `skipped` (zero in P and Q).
 
-    `largest` lists the large entries of XᵀY / n. Any other entry can pass a bound only where the
-    low-rank term is large too, so the data is seldom scanned again.
+    R is XᵀY / n less the product of the `strong` factors, and `largest` lists its large entries.
+    Any other entry can pass a bound only where the low-rank term is large too, so the data is
+    seldom scanned again.
     """
 
     x: Floats
     y: Floats
     p: Floats
     q: Floats
+    strong: tuple[Floats, Floats]
     largest: Entries
     skipped: tuple[Flags, Flags]
 
@@ -152,20 +163,22 @@ class CrossBlock(NamedTuple):
                 yield self._confirmed(lifted.rows, lifted.columns, bound)
                 return
         for top in range(0, self.x.shape[1], PANEL):
-            left = _panel(self.x, self.p, self.skipped[0], top)
+            left = _panel(self.x, -self.strong[0], self.p, self.skipped[0], top)
             for side in range(0, self.y.shape[1], PANEL):
-                right = _panel(self.y, self.q, self.skipped[1], side)
+                right = _panel(self.y, self.strong[1], self.q, self.skipped[1], side)
                 found = large_products(left, right, bound, SCAN_LIMIT)
                 yield found._replace(rows=found.rows + top, columns=found.columns + side)
 
     def _confirmed(self, rows: Indices, columns: Indices, bound: float) -> Entries:
         values = products_at(self.x, self.y, rows, columns) / len(self.x)
         values += products_at(self.p, self.q, rows, columns)
+        values -= products_at(*self.strong, rows, columns)
         over = np.abs(values) > bound
         return Entries(rows[over], columns[over], values[over], bound, 0.0)
 
 
-def _panel(data: Floats, factor: Floats, skipped: Flags, start: int) -> Floats:
-    """Return some columns of the data over √n, with those of the factor beneath them."""
+def _panel(data: Floats, strong: Floats, factor: Floats, skipped: Flags, start: int) -> Floats:
+    """Return some columns of the data over √n, with those of the factors beneath them."""
     part = slice(start, start + PANEL)
-    return np.hstack([(data[:, part] * (~skipped[part] / len(data) ** 0.5)).T, factor.T[part]]).T
+    own = np.vstack([data[:, part] / len(data) ** 0.5, strong[:, part]]) * ~skipped[part]
+    return np.hstack([own.T, factor.T[part]]).T

@@ -9,20 +9,26 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
 
-from intersubject.arrays import Floats, Indices
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.covariance.gradient import (
     CrossBlock,
     Gradient,
     balanced_factors,
     low_rank_above,
 )
-from intersubject.covariance.tiles import Entries, products_at, screen_products
+from intersubject.covariance.tiles import Entries, screen_products
+from intersubject.parallel import blas_threads_for
 
 # Up to this many columns it is quicker to form S than to scan the data.
 MAX_MATRIX_COLUMNS = 2000
 # How many of the largest cross covariances are remembered, for each column.
 REMEMBERED = 48
+SAMPLED_COLUMNS = 600
+MOST_STRONG = 32
+# With more nodes than this in use, a check that has found violators looks no further.
+CHEAP_RANK = 256
 
 
 class MatrixCovariance:
@@ -47,9 +53,10 @@ class MatrixCovariance:
         idle = np.delete(nodes, working)
         used = self.matrix[gradient.nodes]
         excess = np.full(len(nodes), -np.inf)
-        excess[idle] = gradient.excess(
-            self.groups, (idle, used[:, idle]), (nodes, used), self.matrix[idle]
-        )
+        with blas_threads_for(len(nodes)):
+            excess[idle] = gradient.excess(
+                self.groups, (idle, used[:, idle]), (nodes, used), self.matrix[idle]
+            )
         return excess
 
 
@@ -68,13 +75,13 @@ class DataCovariance:
     def alpha_max(self) -> float:
         """The largest absolute cross covariance: the least penalty that leaves no edge."""
         best = 0.0
-        for a, b in self._pairs():
-            listed, x, y = self._largest_between(a, b), self.blocks[a], self.blocks[b]
-            sizes = np.abs(listed.values)
-            top = sizes >= sizes.max(initial=0.0) - 2 * listed.error
-            exact = products_at(x, y, listed.rows[top], listed.columns[top])
-            # The floor decides only if the list overflowed with ties.
-            best = max(best, np.abs(exact).max(initial=0.0) / len(x), listed.floor)
+        empty = Gradient(np.empty(0, np.intp), np.empty((0, 0)), 0.0, 0.0, 0.0, 0.0)
+        for pair in self._pairs():
+            cross = self._cross_block(*pair, empty)
+            best = np.abs(cross.listed_above(best, least=0.0).values).max(initial=best)
+            # A scan that overflows returns only some of its entries, so go on until it is empty.
+            while found := [e.values for e in cross.unlisted_above(best) if len(e.values)]:
+                best = np.nextafter(np.abs(np.concatenate(found)).max(), np.inf)
         return float(best)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
@@ -94,9 +101,10 @@ class DataCovariance:
         # The columns that Θ uses are the heavy ones, so they are checked whole and not scanned.
         excess = np.empty(len(groups))
         among = self._kept(nodes, nodes)
-        for strip in np.array_split(np.arange(len(groups)), len(groups) // 2048 + 1):
+        for strip in np.array_split(np.arange(len(groups)), len(groups) // 4096 + 1):
             block = self._kept(nodes, slice(strip[0], strip[-1] + 1))
             excess[strip] = gradient.excess(groups, (strip, block), (nodes, among), block.T)
+        excess[working] = -np.inf
 
         def record(a: int, b: int, found: Entries, bound: float) -> None:
             ends = found.rows + self._starts[a], found.columns + self._starts[b]
@@ -107,51 +115,87 @@ class DataCovariance:
                 np.maximum.at(excess, end[off_diagonal], sizes - bound)
             excess[working] = -np.inf
 
-        # The searches run from the cheapest to the dearest.
+        # Each search runs only if those before it found nothing.
         bound = gradient.cross_bound
-        blocks = {pair: self._cross_block(*pair, gradient) for pair in self._pairs()}
-        for pair, cross in blocks.items():
+        if excess.max() > gradient.tol and len(nodes) > CHEAP_RANK:
+            return excess
+        for pair in self._pairs():
+            cross = self._cross_block(*pair, gradient)
             record(*pair, cross.listed_above(bound, least=bound), bound)
-        for a in range(len(self.blocks)):
-            if excess.max() <= gradient.tol:
-                found = low_rank_above(*self._factors(a, a, gradient), gradient.within_bound)
-                record(a, a, found, gradient.within_bound)
-        for pair, cross in blocks.items():
             if excess.max() <= gradient.tol:
                 record(*pair, cross.listed_above(bound, least=0.0), bound)
             if excess.max() <= gradient.tol:
                 for found in cross.unlisted_above(bound):
                     record(*pair, found, bound)
+            del cross
+        for a in range(len(self.blocks)):
+            if excess.max() <= gradient.tol:
+                found = low_rank_above(*self._factors(a, a, gradient), gradient.within_bound)
+                record(a, a, found, gradient.within_bound)
         return excess
 
     def _factors(self, a: int, b: int, gradient: Gradient) -> tuple[Floats, Floats]:
         """Return P and Q, where PᵀQ is the low-rank term between two groups' unused columns."""
-        inside, loadings = {}, {}
-        for group in {a, b}:
-            inside[group] = self.groups[gradient.nodes] == group
-            own, start = gradient.nodes[inside[group]], self._starts[group]
-            loadings[group] = self._kept(own, slice(start, self._starts[group + 1]))
-            loadings[group][:, own - start] = 0.0
-        core = gradient.core[np.ix_(inside[a], inside[b])]
-        return balanced_factors(loadings[a], core, loadings[b])
+        inside = [self.groups[gradient.nodes] == group for group in (a, b)]
+        core = gradient.core[np.ix_(*inside)]
+        if a == b:
+            loadings = self._loadings(a, gradient, strong=False)
+            return balanced_factors(loadings, core, loadings)
+        left, right = (self._loadings(group, gradient, strong=True) for group in (a, b))
+        return balanced_factors(left, block_diag(core, np.eye(len(self._strong[a]))), right)
+
+    def _loadings(self, group: int, gradient: Gradient, *, strong: bool) -> Floats:
+        """Return a group's covariances with its used nodes and perhaps the strong time courses."""
+        columns = slice(self._starts[group], self._starts[group + 1])
+        own = gradient.nodes[self.groups[gradient.nodes] == group]
+        rows = [self._rows[node][columns] for node in own] + list(self._strong[group]) * strong
+        loadings = np.array(rows).reshape(len(rows), columns.stop - columns.start)
+        loadings[:, own - columns.start] = 0.0
+        return loadings
+
+    def _used(self, group: int, gradient: Gradient) -> Flags:
+        return np.isin(np.flatnonzero(self.groups == group), gradient.nodes)
 
     def _cross_block(self, a: int, b: int, gradient: Gradient) -> CrossBlock:
-        used = np.isin(np.arange(len(self.groups)), gradient.nodes)
         return CrossBlock(
             self.blocks[a],
             self.blocks[b],
             *self._factors(a, b, gradient),
+            (self._strong[a], self._strong[b]),
             self._largest_between(a, b),
-            (used[self.groups == a], used[self.groups == b]),
+            (self._used(a, gradient), self._used(b, gradient)),
         )
 
     def _pairs(self) -> list[tuple[int, int]]:
         return list(combinations(range(len(self.blocks)), 2))
 
+    @cached_property
+    def _directions(self) -> Floats:
+        """Orthonormal time courses that explain much of some group, from a sample of its columns.
+
+        With those taken out and treated as a low-rank term, what is left of the cross covariance
+        is small, so one scan bounds it tightly.
+        """
+        found = []
+        for block in self.blocks:
+            sample = block[:, :: block.shape[1] // SAMPLED_COLUMNS + 1]
+            variances, mixes = np.linalg.eigh(sample.T @ sample)
+            noise = variances.mean() * (1 + np.sqrt(len(variances) / len(block))) ** 2
+            found.append(sample @ mixes[:, variances > 1.5 * noise][:, -MOST_STRONG:])
+        return np.linalg.qr(np.hstack(found))[0]
+
+    @cached_property
+    def _strong(self) -> list[Floats]:
+        """Each group's covariances with those time courses."""
+        return [self._directions.T @ block / np.sqrt(len(block)) for block in self.blocks]
+
     def _largest_between(self, a: int, b: int) -> Entries:
-        """Return the largest covariances between two groups, from the one scan of their data."""
+        """Return the largest covariances that the strong factors leave, from one scan."""
         if (a, b) not in self._largest:
             x, y = self.blocks[a], self.blocks[b]
+            if self._directions.size:
+                x = (self._strong[a].T @ (self._directions.T * -np.sqrt(len(x)))).T
+                x += self.blocks[a]
             found = screen_products(x, y, 0.0, REMEMBERED * (x.shape[1] + y.shape[1]))
             rows, columns, values, floor, error = found
             n = len(x)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from intersubject.arrays import Floats
+from intersubject.arrays import Floats, Indices
 
 # Past this variance inflation factor, going through the inverse of D would lose too many digits.
 MAX_INFLATION = 1e3
@@ -23,7 +23,7 @@ class InverseForm:
 
     def fitted(self, factor: Floats) -> Floats:
         """Return W."""
-        return _mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0])
+        return _inverse(factor)
 
 
 class RootForm:
@@ -48,22 +48,28 @@ class RootForm:
         return half.T @ half
 
 
-def determinant_form(within: Floats) -> InverseForm | RootForm:
+def determinant_form(within: Floats, groups: Indices) -> InverseForm | RootForm:
     """Return the cheapest form that is accurate for this D."""
-    logdet, factor = _cholesky(within.copy())
-    if np.isfinite(logdet):
-        inverse = _mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0])
-        if (inverse.diagonal() * within.diagonal()).max() < MAX_INFLATION:
-            return InverseForm(inverse, logdet)
+    inverse, logdet = np.zeros_like(within), 0.0
+    for nodes in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+        block = within[nodes].take(nodes, axis=1)
+        own, factor = _cholesky(block)
+        if not np.isfinite(own):
+            return RootForm(within)
+        inverse[np.ix_(nodes, nodes)] = _inverse(factor)
+        logdet += own
+    if (inverse.diagonal() * within.diagonal()).max() < MAX_INFLATION:
+        return InverseForm(inverse, logdet)
     return RootForm(within)
+
+
+def _inverse(factor: Floats) -> Floats:
+    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    full = np.add(triangle, triangle.T, order="C")
+    np.fill_diagonal(full, triangle.diagonal())
+    return full
 
 
 def _cholesky(matrix: Floats) -> tuple[float, Floats]:
     factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     return -np.inf if failed else 2 * float(np.log(factor.diagonal()).sum()), factor
-
-
-def _mirrored(triangle: Floats) -> Floats:
-    full = np.add(triangle, triangle.T, order="C")
-    np.fill_diagonal(full, triangle.diagonal())
-    return full

@@ -43,7 +43,7 @@ class Subproblem:
         within = covariance * same
         within.flat[:: len(within) + 1] += ridge
         self.covariance = covariance
-        self.form = determinant_form(within)
+        self.form = determinant_form(within, groups)
         self.penalty = np.broadcast_to(alpha, same.shape) if penalise_within else alpha * ~same
         self.unpenalised = (
             [] if penalise_within else [np.flatnonzero(groups == g) for g in np.unique(groups)]

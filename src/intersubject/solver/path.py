@@ -8,7 +8,7 @@ from scipy import sparse
 
 from intersubject.arrays import Floats, Indices
 from intersubject.covariance.gradient import Gradient
-from intersubject.covariance.sources import Covariance
+from intersubject.covariance.sources import Covariance, DataCovariance
 from intersubject.errors import ConvergenceError
 from intersubject.memory import require_memory
 from intersubject.parallel import single_blas_thread
@@ -17,12 +17,14 @@ from intersubject.solver.newton import Subproblem
 MAX_ITERATIONS = 500
 # Steps in a row that may fail to lower the violation on one working set.
 PATIENCE = 40
-# The working set at most doubles in a round, or grows by this many nodes if that is more.
-MIN_GROWTH = 64
+# The working set grows by its own size in a round, but by at least this and at most LARGE_SET.
+MIN_GROWTH = 200
 # Past this size, carrying unused nodes costs more than finding some of them again.
-LARGE_SET = 500
+LARGE_SET = 600
 # While nodes are still being added, solve only to this share of their violation.
 LOOSENESS = 0.2
+# Where a check reads the data, nodes within this share of the penalty join too, to save rounds.
+NEARLY = 0.1
 
 
 @dataclass(frozen=True)
@@ -112,29 +114,34 @@ class _Solver:
         theta = guesses[-1] if guesses else sparse.csr_array((len(groups), len(groups)))
         working: Indices = np.flatnonzero(np.diff(theta.indptr))
         excess = self.peaks - alpha
-        excess[working] = 0.0
+        excess[working] = -np.inf
+        margin = NEARLY * alpha * isinstance(self.source, DataCovariance)
         problem = None
-        dropped = np.zeros(len(groups), dtype=bool)
+        violations = np.zeros(len(groups), dtype=int)
         sweeps: list[int] = []
         while True:
-            added, crowded = _worst(excess, tol, max(MIN_GROWTH, len(working)))
+            added, crowded = _worst(
+                excess, tol, margin, max(MIN_GROWTH, min(len(working), LARGE_SET))
+            )
             target = max(tol, LOOSENESS * excess.max()) if crowded else tol
             # These matrices are too small for a second BLAS thread to pay.
             with single_blas_thread:
                 if len(added) or (problem is None and len(working)):
                     if len(working) > LARGE_SET:
-                        # Each node is dropped at most once, so the rounds cannot cycle.
-                        unused = working[(np.diff(theta.indptr) == 0)[working] & ~dropped[working]]
-                        dropped[unused] = True
+                        # A node that has violated twice stays, so the rounds cannot cycle.
+                        idle = (np.diff(theta.indptr) == 0) & (violations < 2)
+                        unused = working[idle[working]]
                         working = np.setdiff1d(working, unused)
                     working = np.union1d(working, added)
+                    violations[added] += excess[added] > tol
+                    problem = None  # Its matrices would otherwise be held beside the next one's.
                     problem = self._subproblem(working, alpha, guesses)
                 if problem is not None:
                     sweeps += _converge(problem, target, alpha)
                     theta = _embedded(problem, working, len(groups))
                     guesses = [theta]
             excess = self._idle_excess(problem, working, alpha, tol)
-            violation = max(float(excess.max()), problem.violation if problem else 0.0)
+            violation = max(float(excess.max()), 0.0, problem.violation if problem else 0.0)
             if violation <= tol:
                 rows, columns = theta.nonzero()
                 nodes = np.unique(rows[groups[rows] != groups[columns]]).astype(np.intp)
@@ -163,7 +170,7 @@ class _Solver:
         size = len(self.source.groups)
         if len(working) == size:
             self.peaks = np.zeros(size)
-            return np.zeros(size)
+            return np.full(size, -np.inf)
         used, core = working, np.empty((0, 0))
         if problem is not None:
             # W = D − D K D, with K = Θ − Θ W Θ supported on the nodes that Θ uses.
@@ -173,14 +180,15 @@ class _Solver:
         gradient = Gradient(used, core, self.ridge, alpha, alpha * self.penalise_within, tol)
         excess = self.source.excess(gradient, working)
         self.peaks = excess + alpha if self.penalise_within else np.zeros(size)
-        return np.maximum(excess, 0.0)
+        return excess
 
 
-def _worst(excess: Floats, tol: float, room: int) -> tuple[Indices, bool]:
-    """Return the worst violators, and whether there was no room for some."""
-    violators = np.flatnonzero(excess > tol)
-    worst = violators[np.argsort(-excess[violators], kind="stable")[:room]]
-    return worst, len(violators) > room
+def _worst(excess: Floats, tol: float, margin: float, room: int) -> tuple[Indices, bool]:
+    """Return the worst violators and near ones, and whether there was no room for a violator."""
+    n_violators = int(np.count_nonzero(excess > tol))
+    near = np.flatnonzero(excess > -margin)
+    wanted = min(room, n_violators + MIN_GROWTH) if n_violators else 0
+    return near[np.argsort(-excess[near], kind="stable")[:wanted]], n_violators > room
 
 
 def _converge(problem: Subproblem, tol: float, alpha: float) -> list[int]:

@@ -82,7 +82,7 @@ def _without_emptied(basis: Floats, root: Floats) -> Floats:
     """
     if not basis.size:
         return basis
-    scores = root @ basis
+    scores = (root @ basis.astype(root.dtype)).astype(float)
     variances, vectors = np.linalg.eigh(scores.T @ scores)
     empty = int(np.count_nonzero(variances <= _ROUNDING * variances.mean()))
     for count in range(empty + 1, min(empty + _MOST_EMPTIED, len(variances) - 1) + 1):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from intersubject.arrays import Floats
+from intersubject.arrays import Floats, Indices
 from intersubject.covariance.sources import Covariance, MatrixCovariance
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.flips import Grams
@@ -24,12 +24,12 @@ class GroupModel:
         self.n_tests = width * (width + 1) // 2
         self._all = Block(np.arange(width), np.arange(width))
 
-    def covariance(self) -> Covariance:
+    def covariance(self) -> tuple[Covariance, Indices]:
         """Return the correlation of two half-group means, averaged over all ways to split."""
         within, between = self.grams.mean + self.grams.noise, self.grams.mean - self.grams.noise
         scale = np.tile(np.diag(within) ** -0.5, 2)
         matrix = np.block([[within, between], [between, within]]) * np.outer(scale, scale)
-        return MatrixCovariance(matrix, np.repeat([0, 1], len(within)))
+        return MatrixCovariance(matrix, np.repeat([0, 1], len(within))), np.tile(self._all.first, 2)
 
     def invert(self, gram: Floats, regression: Regression) -> Floats:
         """Return the `Entries` of a Gram matrix's regression, stacked, with the diagonal filled."""

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from intersubject.arrays import Floats
-from intersubject.covariance.sources import Covariance, covariance_of
+from intersubject.arrays import Floats, Indices
+from intersubject.covariance.sources import Covariance, MatrixCovariance
 from intersubject.covariance.tiles import screen_products
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.overlap import LEAST_OWN_FACTOR, Overlap
@@ -21,6 +21,8 @@ from intersubject.inference.statistics import storage_cutoff
 from intersubject.rows.table import Rows
 
 _MOST_LISTED = 3_000_000
+_WATCHED_PAIRS = 20_000
+_WATCHED_NODES = 1000
 
 
 class PairModel:
@@ -31,25 +33,38 @@ class PairModel:
         self.sides = [Side([subject]) for subject in rows.data]
         self._width = self.sides[0].width
         self.n_tests = self._width * self.sides[1].width
-        self._data = np.empty((len(rows.times), self._width + self.sides[1].width), order="F")
-        np.concatenate(rows.data, axis=1, out=self._data)
-        self._squares = np.vecdot(self._data.T, self._data.T)
-        self._all = Block(*np.split(np.arange(len(self._squares)), [self._width]))
         self._cutoff = storage_cutoff(self.n_tests)
-        self._sample = self._all
+        kind = rows.data[0].dtype if self._cutoff else np.dtype(float)
+        self._data: Floats = np.hstack(rows.data, dtype=kind)
+        self._squares = np.einsum("ij,ij->j", self._data, self._data, dtype=float)
+        self._sample = Block(*np.split(np.arange(len(self._squares)), [self._width]))
         if self._cutoff is not None:
-            self._sample = Block(*(sample_of(nodes, self._data[0] ** 2) for nodes in self._all))
-        self._products = self._sample.dot(self._data, self._data)
+            self._sample = Block(*(sample_of(nodes, self._data[0] ** 2) for nodes in self._sample))
+        self._products = self._sample.dot(self._data, self._data).astype(float)
+        # Past the size limit: the strongest pairs of the last scan, and their products.
+        self._watched: tuple[Listed, Floats] | None = None
 
-    def covariance(self) -> Covariance:
-        """Return the correlation matrix that STRINGS is fitted to."""
-        scale = np.sqrt(len(self._data) / self.rows.dof)
-        return covariance_of([subject * subject.dtype.type(scale) for subject in self.rows.data])
+    def covariance(self) -> tuple[Covariance, Indices]:
+        """Return the correlations that STRINGS is fitted to, and the node of each column.
+
+        Past the size limit, those are the nodes of the strongest pairs.
+        """
+        nodes = np.arange(len(self._squares))
+        if self._cutoff is not None:
+            if self._watched is None:
+                strong = [side.axes.n_strong for side in self.sides]
+                self.test(Conditioning.of(self.sides, nodes[:0], strong))
+            assert self._watched is not None
+            pairs = self._watched[0]
+            nodes = np.sort(pairs.nodes(np.arange(len(pairs.first)))[:_WATCHED_NODES])
+        chosen = self._data[:, nodes].astype(float)
+        return MatrixCovariance(chosen.T @ chosen / self.rows.dof, nodes >= self._width), nodes
 
     def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
-        """Test the edges. A pair's test is cheap enough to be final every time."""
-        variables = self._data @ conditioning.basis
-        regression = Regression(conditioning, variables.T @ self._data, self._squares)
+        """Test the edges. Past the size limit and until `final`, only those being watched."""
+        variables = self._data @ conditioning.basis.astype(self._data.dtype)
+        cross = (variables.T @ self._data).astype(float)
+        regression = Regression(conditioning, cross, self._squares)
         residuals = regression.residuals(self._data, variables)
         overlap = Overlap(self.rows, residuals, regression.orthonormal(variables), self._sample)
         free = self.rows.dof - conditioning.size
@@ -62,9 +77,15 @@ class PairModel:
 
         listed_below = 1.0
         if self._cutoff is not None:
-            pairs, listed_below = self._candidates(regression, overlap, free, self._cutoff)
-            products = pairs.dot(self._data, self._data)
+            if final or self._watched is None:
+                cutoff = self._cutoff if final else min(self._cutoff, _WATCHED_PAIRS / self.n_tests)
+                pairs, listed_below = self._candidates(regression, overlap, free, cutoff)
+                products = pairs.dot(self._data, self._data)
+            else:
+                (pairs, products), listed_below = self._watched, 0.0
             columns = self._columns(pairs, products, regression, overlap, free)
+            top = np.argsort(-np.abs(columns.zscore), kind="stable")[:_WATCHED_PAIRS]
+            self._watched = Listed(pairs.first[top], pairs.second[top]), products[top]
         first, second = np.broadcast_arrays(*pairs.ends(np.arange(len(self._squares))))
         return Tested(
             conditioning,
@@ -78,8 +99,8 @@ class PairModel:
         )
 
     def finalise(self, tested: Tested) -> Tested:
-        """Return the tests as they are."""
-        return tested
+        """Return the tests of all edges, which those under the size limit are already."""
+        return tested if self._cutoff is None else self.test(tested.conditioning, final=True)
 
     def _candidates(
         self, regression: Regression, overlap: Overlap, free: int, cutoff: float

@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from intersubject.arrays import Indices
+from intersubject.covariance.sources import Covariance
 from intersubject.errors import NoValidTestError
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.tested import Model, Tested, two_sided
 from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.statistics import MOST_STORED
 from intersubject.solver.path import Solution, solve_path
 
 # Looser than any rate that is reported: a spare node costs little, and a missed one misleads.
@@ -40,6 +42,14 @@ class Budget:
     dense: float = 0.6
 
 
+class StringsFit(NamedTuple):
+    """A rough STRINGS solution, the correlations that it fits, and the node of each column."""
+
+    source: Covariance
+    nodes: Indices
+    solution: Solution
+
+
 class Screened(NamedTuple):
     """The final tests, and how they were reached.
 
@@ -54,7 +64,7 @@ class Screened(NamedTuple):
     tested: Tested
     mode: Literal["sparse", "dense", "full"]
     widening: float
-    strings: Solution | None
+    strings: StringsFit | None
 
 
 def screen(model: Model, budget: Budget, linked: Indices | None = None) -> Screened:
@@ -105,20 +115,20 @@ def sparse_components(model: Model, budget: Budget) -> list[int]:
     return [min(side.axes.n_strong, most) for side in model.sides]
 
 
-def _strings_nodes(model: Model, cap: int) -> tuple[Indices, Solution | None]:
+def _strings_nodes(model: Model, cap: int) -> tuple[Indices, StringsFit | None]:
     """Follow the STRINGS path down to the level of noise, or until `cap` nodes are active."""
-    source = model.covariance()
+    source, columns = model.covariance()
     noise = np.sqrt(2 * np.log(model.n_tests + 1) / model.rows.dof)
     steps = int(np.ceil(np.log(max(source.alpha_max / noise, 1)) / np.log(1.4)))
     alphas = np.geomspace(max(source.alpha_max, noise), noise, steps + 1)[1:]
-    nodes, last = np.empty(0, int), None
+    nodes, fit = np.empty(0, int), None
     for last in solve_path(source, alphas, tol=1e-2):
-        # In a group, both halves are the same regions.
-        found = np.unique(last.nodes % sum(side.width for side in model.sides))
+        fit = StringsFit(source, columns, last)
+        found = np.unique(columns[last.nodes])
         if len(found) > cap:
             break
         nodes = found
-    return nodes, last
+    return nodes, fit
 
 
 def _search(
@@ -130,11 +140,13 @@ def _search(
     """
     seen: list[set[int]] = []
     closing = 0
+    # Among millions of pairs a few chance edges always come and go, and each round is dear.
+    brief = 2 if model.n_tests > MOST_STORED else 1
     while len(nodes) <= cap:
         tested = model.test(Conditioning.of(model.sides, nodes, components))
         seen.append(set(nodes))
         edges = _passing(tested, model.n_tests)
-        if not closing and len(seen) < _STEPWISE_ROUNDS:
+        if not closing and len(seen) < _STEPWISE_ROUNDS // brief:
             proposal = _ends(tested, _best(tested, edges))
             if set(proposal) not in seen:
                 nodes = proposal
@@ -142,7 +154,7 @@ def _search(
         # The last rounds only add, so that every edge that passes is tested given all the others.
         needed = _ends(tested, edges)
         missing = needed[~np.isin(needed, nodes)]
-        if not missing.size or closing == _CLOSING_ROUNDS:
+        if not missing.size or closing == _CLOSING_ROUNDS // brief:
             return nodes, tested
         nodes, closing = np.r_[nodes, missing], closing + 1
     return nodes[:cap], None

@@ -94,8 +94,8 @@ class Model(Protocol):
     sides: list[Side]
     n_tests: int
 
-    def covariance(self) -> Covariance:
-        """Return the correlation matrix that STRINGS is fitted to."""
+    def covariance(self) -> tuple[Covariance, Indices]:
+        """Return the correlations that STRINGS is fitted to, and the node of each column."""
 
     def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
         """Test the edges. Until `final`, a cheaper approximation may do."""
