@@ -45,4 +45,4 @@ def rows(quick):
                 *("--column", "major_location", "--tr", 2, *out),
             ),
         }.items():
-            yield Row(name, timed(*arguments, repeats=2), "", Measurement(failure=" "))
+            yield Row(name, timed(*arguments, repeats=2))

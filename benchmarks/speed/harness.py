@@ -37,8 +37,8 @@ class Row:
 
     job: str
     ours: Measurement
-    peer_name: str
-    peer: Measurement
+    peer_name: str = ""
+    peer: Measurement | None = None
     target: float | None = None
 
 
@@ -99,6 +99,9 @@ def table(rows: Iterable[Row]) -> Iterable[str]:
     yield "| job | ours | peer | its time | ratio | target | met |"
     yield "|---|---|---|---|---|---|---|"
     for row in rows:
+        if row.peer is None:
+            yield f"| {row.job} | {_cell(row.ours)} | | | | | |"
+            continue
         ratio = row.peer.seconds / row.ours.seconds
         compared = not (row.ours.failure or row.peer.failure)
         shown = f"{'> ' * row.peer.capped}{_figure(ratio)}×" if compared else ""

@@ -64,9 +64,8 @@ def test_a_path_reports_its_true_violation_and_saves_steps(n):
             assert actual == pytest.approx(fit.kkt_violation, abs=1e-10)
             linked = (theta * (groups[:, None] != groups)).any(axis=1)
             np.testing.assert_array_equal(fit.nodes, np.flatnonzero(linked))
-    # A check of the data stops at the first violators, so only the matrix predicts the next nodes.
-    cold = sum(solve(source, alpha, tol=1e-5).n_iterations for alpha in alphas)
-    assert sum(fit.n_iterations for fit in path) < cold
+    *_, warm = solve_path(source, alphas[-1] * np.array([1.04, 1.02, 1]), tol=1e-5)
+    assert warm.n_iterations < solve(source, alphas[-1], tol=1e-5).n_iterations
     assert solve(source, alphas[-1], tol=1e-5, start=path[-1]).n_iterations == 0
 
 

@@ -120,9 +120,8 @@ class _Solver:
         violations = np.zeros(len(groups), dtype=int)
         sweeps: list[int] = []
         while True:
-            added, crowded = _worst(
-                excess, tol, margin, max(MIN_GROWTH, min(len(working), LARGE_SET))
-            )
+            room = max(MIN_GROWTH, min(len(working), LARGE_SET))
+            added, crowded = _worst(excess, tol, margin, room)
             target = max(tol, LOOSENESS * excess.max()) if crowded else tol
             # These matrices are too small for a second BLAS thread to pay.
             with single_blas_thread:
