@@ -151,7 +151,7 @@ def test_the_order_of_a_group_and_the_workers_change_nothing(group):
     first = isa.infer_group_edges(group.subjects)
     with isa.workers(1):
         second = isa.infer_group_edges(group.subjects[::-1])
-    np.testing.assert_allclose(first.zscore, second.zscore, atol=1e-9)
+    np.testing.assert_array_equal(first.zscore, second.zscore)
 
 
 def test_a_group_of_two_estimates_what_the_pair_does():

@@ -9,6 +9,7 @@ from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.files.recording import some
 from intersubject.inference.statistics import Statistics
+from intersubject.parallel import blas_threads_for
 from intersubject.recordings.study import Study
 from intersubject.results.edges import Edges
 from intersubject.rows.spectrum import Twins
@@ -58,11 +59,12 @@ def prepare(study: Study, *, group: bool, independent: bool, weighted: bool = Tr
     columns = [np.flatnonzero(flags) for flags in usable]
     data = [s if f.all() else s[:, f] for s, f in zip(study.data, usable, strict=True)]
     try:
-        if independent:
-            rows = sample_rows(data, study.run_lengths)
-        else:
-            twins = [slice(None)] * len(data) if group else _twins(study, columns)
-            rows = series_rows(data, study.run_lengths, twins, weighted=weighted)
+        with blas_threads_for(max(map(len, columns))):
+            if independent:
+                rows = sample_rows(data, study.run_lengths)
+            else:
+                twins = [slice(None)] * len(data) if group else _twins(study, columns)
+                rows = series_rows(data, study.run_lengths, twins, weighted=weighted)
     except NoValidTestError as error:
         sources = [file.path for file in study.inputs] or study.subjects
         raise NoValidTestError(f"{some(sources)}: {error}") from None

@@ -13,6 +13,7 @@ from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.screen import Budget, Screened, screen
 from intersubject.inference.conditional.tested import two_sided
 from intersubject.inference.statistics import Statistics, storage_cutoff
+from intersubject.parallel import blas_threads_for
 from intersubject.rows.table import Rows
 
 DEFAULT_BUDGET = Budget()
@@ -43,9 +44,11 @@ def conditional_test(
         budget: Limits on the conditioning set.
         linked: Nodes known to be active, most important first, to condition on if there is room.
     """
-    model = GroupModel(rows) if group else PairModel(rows)
-    screened = screen(model, budget, linked)
-    tested = screened.tested
+    with blas_threads_for(max(subject.shape[1] for subject in rows.data)):
+        model = GroupModel(rows) if group else PairModel(rows)
+        screened = screen(model, budget, linked)
+        tested = screened.tested
+        kinds = {"kind": edge_kinds(model, tested, fdr)} if isinstance(model, GroupModel) else {}
     found = tested.columns
     columns = {
         "estimate": found.estimate,
@@ -54,9 +57,8 @@ def conditional_test(
         "zscore": found.zscore,
         "pvalue": two_sided(found.zscore),
         "partial_correlation": found.partial,
+        **kinds,
     }
-    if isinstance(model, GroupModel):
-        columns["kind"] = edge_kinds(model, tested, fdr)
     widths = model.sides[0].width, model.sides[-1].width
     index = (tested.first, tested.second - (0 if group else widths[0]))
     n_tests = int(np.isfinite(found.zscore).sum())
