@@ -54,7 +54,7 @@ DISTURBED_NULLS = [
 
 PARTIAL_NULLS = [
     ("5 edges planted in rest", make.planted_in_rest(rest), 50),
-    ("5 edges planted in ABIDE", make.planted_in_rest(abide, size=4), 50),
+    ("5 edges planted in ABIDE", make.planted_in_rest(abide, size=14), 50),
     ("half the regions follow a film, 6", make.half_film(6), 20),
     ("half the regions follow a film, 26", make.half_film(26), 20),
 ]

@@ -34,7 +34,8 @@ def score(draw: Draw) -> dict[str, float]:
         "diagonal z": pd.Series(edges.zscore[index][null & (index[0] == index[1])]).mean(),
         "FDR": found[null].sum() / max(found.sum(), 1),
         "null covered": covered[null].mean(),
-        "power": found[~null].mean() if not null.all() else np.nan,
+        # Where most of a block is unknown, the share found is no power.
+        "power": found[~null].mean() if 0 < (~null).sum() <= 1000 else np.nan,
     }
     if real.any():
         scores["true covered"] = covered[real].mean()
