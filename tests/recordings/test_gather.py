@@ -143,8 +143,13 @@ def with_cell(values, cell):
     return changed
 
 
+def test_a_stack_with_subjects_plainly_first_is_a_sequence_of_subjects():
+    stack = np.random.default_rng(0).standard_normal((3, 50, 8))
+    np.testing.assert_array_equal(as_study(stack).data, stack)
+
+
 BAD = {
-    "BrainIAK": lambda x: np.array(x),
+    "BrainIAK": lambda x: np.dstack(x),
     "a list with one": lambda x: x[0],
     "at least 2 subjects": lambda x: x[:1],
     "no subjects": lambda x: [],

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from intersubject.errors import InputError
 from intersubject.files.bids import extension
@@ -31,8 +31,6 @@ _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
-# In order of preference: a table has too little language in it to rank them by.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 # Spreadsheets' error values begin with "#" too.
 _COMMENT = re.compile(r"\s*#(?!N/A|DIV/0|VALUE!|REF!|NUM!|NAME\?|NULL!|##+[,;\t])")
@@ -121,11 +119,10 @@ def read_labels(path: Path) -> pd.DataFrame:
 
 def _lines(path: Path) -> dict[int, str]:
     raw = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
-    fits = from_bytes(raw, steps=1, chunk_size=64, threshold=np.inf, cp_isolation=_ENCODINGS)
-    text = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path}: the file is not text; save it as CSV or TSV in UTF-8")
-    lines = str(text).rstrip("\x1a").splitlines()
+    lines = text.rstrip("\x1a").splitlines()
     return {number: line for number, line in enumerate(lines, 1) if line.strip(" ")}
 
 

@@ -82,7 +82,8 @@ def as_study(
 
 
 def _items(subjects: Any) -> tuple[list[Any], list[Any] | None]:
-    if getattr(subjects, "ndim", None) == 3:
+    # BrainIAK puts time first, and no study has fewer time points than subjects and regions.
+    if getattr(subjects, "ndim", None) == 3 and len(subjects) >= min(subjects.shape[1:]):
         raise InputError(
             f"an array of shape {subjects.shape} does not say which axis is the subject; pass "
             "list(data) for subject × time × region, or list(np.moveaxis(data, 2, 0)) for "
