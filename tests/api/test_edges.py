@@ -80,11 +80,31 @@ def test_a_duplicated_active_region_is_named(pair):
     j = np.flatnonzero(pair.truth.any(axis=1))[0]
     frame = pd.DataFrame(x).add_prefix("r").assign(copy=2 * x[:, j])
     edges = isa.infer_edges(frame, y, fwer=0.05)
-    (named,) = edges.details["collinear"]
-    assert named in (f"r{j}", "copy")
-    assert np.isnan(edges.pvalue[frame.columns.get_loc(named)]).all()
-    assert edges.significant[[j, 30]].sum() == 1
+    assert edges.details["collinear"] == ["copy"]
+    assert np.isnan(edges.pvalue[30]).all()
+    assert edges.significant[j].sum() == 1
     assert not edges.significant[:30][pair.truth == 0].any()
+
+
+def test_copies_and_pure_drift_are_left_out_of_a_group_by_name():
+    rng = np.random.default_rng(8)
+    subjects = rng.standard_normal((6, 300, 12))
+    subjects[..., 0] += rng.standard_normal(300)
+    subjects[..., 3] = subjects[..., 9] = -2 * subjects[..., 0]
+    subjects[..., 5] = np.arange(300)
+    analysis = isa.analyze(list(subjects))
+    assert {item["name"] for item in analysis.summary["dropped"]} == {"3", "5", "9"}
+    assert np.isnan(analysis.edges.pvalue[[3, 5, 9]]).all()
+    assert analysis.edges.significant[0, 0]
+
+
+def test_a_sum_of_active_regions_is_named():
+    rng = np.random.default_rng(9)
+    x, y = rng.standard_normal((2, 400, 8))
+    y[:, :2] += x[:, :2]
+    edges = isa.infer_edges(np.c_[x, x[:, 0] + x[:, 1]], y)
+    assert edges.details["collinear"] == ["8"]
+    assert np.diag(edges.significant)[:2].all()
 
 
 def test_a_mask_equals_rows_of_nan(pair):

@@ -55,7 +55,9 @@ def test_a_pair_loses_one_row_for_each_time_point_that_either_lacks():
     rows = whiten(subjects)
     assert rows.counts["censored"] == 25
     assert abs(whole - 25 - rows.dof) <= 1
-    assert rows.without_nuisance(rows.data[0]).shape == (rows.dof, 30)
+    rotated = rows.without_nuisance(rows.data[0])
+    assert rotated.shape == (rows.dof, 30)
+    np.testing.assert_allclose(rotated.T @ rotated, rows.data[0].T @ rows.data[0], atol=1e-8)
 
 
 def test_gaps_in_band_passed_data_are_recovered():

@@ -44,6 +44,8 @@ class Analysis(Results):
         arrays: dict[str, Any] | None = None,
     ) -> Self:
         """Collect a test of a study, with the settings that gave it, so that it can be saved."""
+        reason = "a copy or combination of other regions, or nothing but drift"
+        dropped += tuple(Dropped("region", n, reason) for n in edges.details.get("collinear", ()))
         summary = {
             "analysis": analysis or ("isc" if edges.regions_b is None else "isfc"),
             "version": version("intersubject"),
@@ -121,14 +123,11 @@ def analyze(
         settings["strings_alpha"], arrays["strings"] = context.strings_graph(test)
         if group:
             tables["scores"] = context.score_table(test)
-    reason = "a combination of other regions, so their edges cannot be told apart"
-    collinear = test.edges.details.get("collinear", ())
     return Analysis.from_test(
         test.edges,
         study,
         settings,
         analysis="group" if group else "pair",
-        dropped=tuple(Dropped("region", name, reason) for name in collinear),
         tables=tables,
         arrays=arrays,
     )

@@ -126,7 +126,7 @@ def edge_test(
     sides = np.split(conditional.screened.tested.collinear, [len(prepared.columns[0])])
     collinear = prepared.names(0, np.flatnonzero(sides[0]))
     collinear += prepared.names(-1, np.flatnonzero(sides[1]))
-    details = conditional.statistics.details | {"collinear": list(dict.fromkeys(collinear))}
+    details = conditional.statistics.details | {"collinear": collinear}
     statistics = replace(conditional.statistics, details=details)
     edges = prepared.label(statistics, "group-conditional" if group else method, fdr, fwer)
     return EdgeTest(edges, prepared, conditional)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from intersubject.inference.statistics import Statistics
 from intersubject.parallel import blas_threads_for
 from intersubject.recordings.study import Study
 from intersubject.results.edges import Edges
+from intersubject.rows.redundant import redundant_regions
 from intersubject.rows.spectrum import Twins
 from intersubject.rows.table import Rows
 from intersubject.rows.whiten import sample_rows, series_rows
@@ -25,17 +27,21 @@ class Prepared:
         study: The study.
         rows: Its rows, for the regions that can be analysed.
         columns: Where those regions stand among the study's, on each side of an edge.
+        redundant: Regions left out because they copy or combine others, or hold nothing but drift.
     """
 
     study: Study
     rows: Rows
     columns: tuple[Indices, Indices]
+    redundant: tuple[str, ...] = ()
 
     def label(self, statistics: Statistics, method: str, fdr: float, fwer: float | None) -> Edges:
         """Name the tests' regions, with NaN for those that were left out."""
         first, second = self.study.regions[0], self.study.regions[-1]
-        details = {"rows": self.rows.counts, "n_subjects": len(self.study.subjects)}
-        statistics = replace(statistics, details=details | statistics.details)
+        details: dict[str, Any] = {"rows": self.rows.counts, "n_subjects": len(self.study.subjects)}
+        details |= statistics.details
+        details["collinear"] = list(dict.fromkeys([*self.redundant, *details.get("collinear", ())]))
+        statistics = replace(statistics, details=details)
         placed = statistics.placed(self.columns, (len(first), len(second)))
         return Edges(placed, first, second, method, fdr, fwer)
 
@@ -68,7 +74,16 @@ def prepare(study: Study, *, group: bool, independent: bool, weighted: bool = Tr
     except NoValidTestError as error:
         sources = [file.path for file in study.inputs] or study.subjects
         raise NoValidTestError(f"{some(sources)}: {error}") from None
-    return Prepared(study, rows, (columns[0], columns[-1]))
+    if group:
+        spare = [redundant_regions(rows.data)] * len(data)
+    else:
+        spare = [redundant_regions([subject]) for subject in rows.data]
+    if any(flags.all() for flags in spare):
+        raise InputError(f"{some(study.subjects)}: no region holds anything but drift")
+    names = [study.regions[side][i] for side in (0, -1) for i in columns[side][spare[side]]]
+    if names:
+        rows = replace(rows, data=[s[:, ~f] for s, f in zip(rows.data, spare, strict=True)])
+    return Prepared(study, rows, (columns[0][~spare[0]], columns[-1][~spare[-1]]), tuple(names))
 
 
 def _usable(subject: Floats, run_lengths: tuple[int, ...]) -> Flags:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from intersubject.arrays import Floats, Indices
 from intersubject.rows.segments import transform
@@ -64,15 +65,19 @@ class Rows:
 
     def without_nuisance(self, values: Floats) -> Floats:
         """Rotate columns that run along these rows into exactly `dof` rows."""
-        return np.concatenate(
-            [
-                linalg.null_space(basis.T).T @ part if basis.size else part
-                for part, basis in self._parts(values)
-            ]
-        )
+        return np.concatenate([_complement(*pair) for pair in self._parts(values)])
 
     def _parts(self, values: Floats) -> Iterator[tuple[Floats, Floats]]:
         return zip(by_segment(values, self.nuisance), self.nuisance, strict=True)
+
+
+def _complement(values: Floats, basis: Floats) -> Floats:
+    """Return the coordinates of `values` in the complement of `basis`, which is never formed."""
+    if not basis.size:
+        return values
+    reflectors, scales = linalg.qr(basis, mode="raw")[0]
+    rotated = lapack.dormqr("L", "T", reflectors, scales, values, 64 * values.shape[1])[0]
+    return rotated[basis.shape[1] :]
 
 
 def by_segment(values: Floats, nuisance: list[Floats]) -> list[Floats]:

@@ -206,14 +206,16 @@ def _project_out(rows: list[Floats], nuisance: list[Floats]) -> list[Floats]:
     bases = [np.linalg.qr(directions)[0] for directions in nuisance]
     dof = sum(len(basis) - basis.shape[1] for basis in bases)
     for subject in rows:
+        # A region that was all drift would leave only rounding, which must not pass for data.
+        least = float(np.finfo(subject.dtype).eps) * len(subject)
         for part, basis in zip(by_segment(subject, bases), bases, strict=True):
             if basis.size:
                 cast = basis.astype(part.dtype)
                 part -= cast @ (cast.T @ part)
-        _scale_columns(subject, max(dof, 1))
+        _scale_columns(subject, max(dof, 1), least)
     return bases
 
 
-def _scale_columns(values: Floats, sum_of_squares: int) -> None:
+def _scale_columns(values: Floats, sum_of_squares: int, least: float = 0.0) -> None:
     squares = np.einsum("ij,ij->j", values, values)
-    values *= np.sqrt(sum_of_squares / np.where(squares > 0, squares, 1))
+    values *= np.sqrt(sum_of_squares / np.where(squares > least, squares, np.inf))
