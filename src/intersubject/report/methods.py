@@ -94,6 +94,7 @@ def _rows(results: Results) -> Iterator[str]:
         f"for all regions{', and any frequencies emptied by filtering were dropped' * emptied}, "
         f"which left {rows['kept']:,.0f} independent rows."
     )
+    yield "Slow drift was projected out, and unusually loud rows were damped."
     if results.edges.details.get("band_weighted"):
         yield "Frequencies were weighted by the signal that subjects shared in them."
 
