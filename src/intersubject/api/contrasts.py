@@ -17,6 +17,7 @@ from intersubject.inference.contrasts import groups as permutation
 from intersubject.inference.contrasts.conditions import condition_contrast
 from intersubject.inference.statistics import MOST_STORED
 from intersubject.memory import require_memory
+from intersubject.parallel import blas_threads_for
 from intersubject.recordings.design import label, scene_moments, subject_groups, two_levels
 from intersubject.recordings.gather import as_study
 from intersubject.recordings.regions import positions
@@ -95,7 +96,8 @@ def contrast_conditions(
     if group:
         rows = equally_censored(rows, _present(study), (first, second))
     parts = [select(rows, wanted, own_mean=events is not None) for wanted in (first, second)]
-    statistics = condition_contrast(*parts, group=group)
+    with blas_threads_for(max(map(len, prepared.columns))):
+        statistics = condition_contrast(*parts, group=group)
     edges = prepared.label(statistics, "conditional-contrast", fdr, fwer)
     settings |= {"between": list(names), "condition_rows": [part.dof for part in parts]}
     return Analysis.from_test(edges, study, settings, analysis="contrast")
@@ -174,7 +176,10 @@ def contrast_groups(
         )
     overlap = together / np.sqrt(np.outer(*2 * [np.diag(together)]))
     in_first = np.array([labels[i] == names[0] for i in kept])[order]
-    statistics = permutation.group_contrast(prepared.rows, in_first, overlap, n_permutations, seed)
+    with blas_threads_for(len(prepared.columns[0])):
+        statistics = permutation.group_contrast(
+            prepared.rows, in_first, overlap, n_permutations, seed
+        )
     edges = prepared.label(statistics, "permutation-contrast", fdr, fwer)
     settings = {"contrast": "groups", "between": list(names), "groups": members}
     draws = {"n_resamples": int(n_permutations), "seed": int(seed)}
