@@ -57,6 +57,7 @@ class Analysis(Results):
             "inputs": [asdict(file) for file in study.inputs],
             "rows": edges.details.get("rows", {"recorded": int(sum(study.run_lengths))}),
             "dropped": [asdict(item) for item in (*study.dropped, *dropped)],
+            "test": {key: value for key, value in edges.details.items() if key != "rows"},
             "n_tests": edges.statistics.n_tests,
             "n_significant": edges.n_significant,
         }
