@@ -8,8 +8,7 @@ from benchmarks.calibration.designs import Design, Draw
 from intersubject.api.edges import edge_test
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.screen import Budget, sparse_components
-from intersubject.inference.conditional.tested import two_sided
-from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 
 
 def score(draw: Draw) -> dict[str, float]:

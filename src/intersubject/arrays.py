@@ -1,5 +1,7 @@
-"""Array types for annotations."""
+"""Array types for annotations, and the rows that make up each run."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,3 +10,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+
+def run_slices(run_lengths: Sequence[int]) -> list[slice]:
+    """Return the rows of each run."""
+    return [slice(*ends) for ends in pairwise(np.cumsum([0, *run_lengths]).tolist())]

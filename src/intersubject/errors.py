@@ -1,5 +1,7 @@
 """The errors that the package raises on purpose. Each message is one line that names the cause."""
 
+from collections.abc import Sequence
+
 
 class InputError(ValueError):
     """The input cannot be analysed as it is."""
@@ -11,3 +13,11 @@ class NoValidTestError(InputError):
 
 class ConvergenceError(RuntimeError):
     """The solver could not reach the tolerance that was asked for."""
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse an option that is not one of `choices`."""
+    if value not in choices:
+        names = list(map(repr, choices))
+        allowed = " or ".join(names) if len(names) == 2 else f"one of {', '.join(names)}"
+        raise InputError(f"{name} must be {allowed}, not {value!r}")

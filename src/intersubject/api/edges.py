@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intersubject.api.prepare import Prepared, prepare
-from intersubject.errors import InputError
+from intersubject.errors import InputError, check_choice
 from intersubject.inference.chord.options import ChordOptions
 from intersubject.inference.conditional.flips import MOST_FLIPS
 from intersubject.inference.conditional.run import Conditional, conditional_test
@@ -105,8 +105,7 @@ def edge_test(
     """Check the settings, then test the edges of a study."""
     check_rate("fdr", fdr)
     check_rate("fwer", fwer)
-    if method not in METHODS:
-        raise InputError(f"method must be {' or '.join(map(repr, METHODS))}, not {method!r}")
+    check_choice("method", method, METHODS)
     if method == "conditional" and chord is not None:
         raise InputError("chord= needs method='untangle-and-chord'")
     if group and method != "conditional":

@@ -1,6 +1,6 @@
 """STRINGS as scikit-learn estimators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from intersubject.covariance.sources import (
     MatrixCovariance,
     covariance_of,
 )
-from intersubject.errors import InputError
+from intersubject.errors import InputError, check_choice
 from intersubject.memory import require_memory
 from intersubject.parallel import parallel_map
 from intersubject.solver.losses import equation_loss, likelihood_loss
@@ -53,7 +53,7 @@ class _StringsBase(BaseEstimator):
     def _checked(
         self, *tables: ArrayLike, allow_constant: bool = False
     ) -> tuple[list[Floats], Flags]:
-        _require_choice("covariance", self.covariance, COVARIANCES)
+        check_choice("covariance", self.covariance, COVARIANCES)
         names = ["X", "Y", *(f"table {number + 1}" for number in range(2, len(tables)))]
         return checked_tables(tables, names, allow_constant=allow_constant)
 
@@ -149,7 +149,7 @@ class StringsCV(_StringsBase):
 
     def fit(self, X: ArrayLike, Y: ArrayLike, *others: ArrayLike) -> Self:
         """Choose the penalty, then fit all rows with it. The tables are as in `Strings.fit`."""
-        _require_choice("loss", self.loss, list(LOSSES))
+        check_choice("loss", self.loss, list(LOSSES))
         tables, kept = self._checked(X, Y, *others)
         folds = _folds(self.cv, kept)
         source = _source(tables, self.covariance, self.standardize)
@@ -213,8 +213,3 @@ def _fold_losses(
         _source([table[rows] for table in tables], covariance, standardize) for rows in fold
     )
     return [loss(fit.theta, held_out) for fit in solve_path(training, alphas, tol=tol)]
-
-
-def _require_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from intersubject.arrays import Floats, Indices
-from intersubject.errors import InputError
+from intersubject.arrays import Floats, Indices, run_slices
+from intersubject.errors import InputError, check_choice
 from intersubject.inference.marginal import correlation
-from intersubject.inference.marginal.group import Group, run_slices
+from intersubject.inference.marginal.group import Group
 from intersubject.inference.marginal.kernels import MIN_ROWS
 from intersubject.memory import require_memory
 from intersubject.parallel import parallel_map
@@ -156,12 +156,6 @@ def require_same_regions(study: Study) -> None:
             "ISC and ISFC need the same regions in every subject; match them by name, and pass "
             "other regions of the same subjects as targets"
         )
-
-
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    """Refuse an option that is not one of `choices`."""
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_count(name: str, value: Any, least: int) -> None:

@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intersubject.api.marginal import (
-    Summary,
-    both_sides,
-    check_choice,
-    check_count,
-    isfc_bytes,
-)
+from intersubject.api.marginal import Summary, both_sides, check_count, isfc_bytes
 from intersubject.arrays import Flags, Floats
-from intersubject.errors import InputError, NoValidTestError
+from intersubject.errors import InputError, NoValidTestError, check_choice
 from intersubject.inference.marginal import correlation, spectra, surrogates
 from intersubject.inference.marginal import subjects as resampling
 from intersubject.inference.marginal.group import Group, canonical_order

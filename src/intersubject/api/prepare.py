@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from intersubject.arrays import Flags, Floats, Indices
+from intersubject.arrays import Flags, Floats, Indices, run_slices
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.files.recording import some
 from intersubject.inference.statistics import Statistics
@@ -89,8 +89,8 @@ def prepare(study: Study, *, group: bool, independent: bool, weighted: bool = Tr
 def _usable(subject: Floats, run_lengths: tuple[int, ...]) -> Flags:
     """Return the regions that a subject has in every run that is not wholly censored."""
     usable, seen = np.ones(subject.shape[1], bool), False
-    for run in np.split(subject, np.cumsum(run_lengths)[:-1]):
-        for row in run:
+    for run in run_slices(run_lengths):
+        for row in subject[run]:
             if (present := ~np.isnan(row)).any():
                 usable &= present
                 seen = True

@@ -1,11 +1,17 @@
-"""Adjusted p-values for a family of which only the smallest p-values may be at hand.
+"""P-values, and their adjustment for a family of which only the smallest p-values may be at hand.
 
-SciPy's routine needs the whole family and refuses NaN.
+SciPy's adjustment needs the whole family and refuses NaN.
 """
 
 import numpy as np
+from scipy import special
 
 from intersubject.arrays import Floats
+
+
+def two_sided(zscore: Floats) -> Floats:
+    """Return two-sided p-values."""
+    return 2 * special.ndtr(-np.abs(zscore))
 
 
 def benjamini_hochberg(pvalues: Floats, n_tests: int) -> Floats:

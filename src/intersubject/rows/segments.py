@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from intersubject.arrays import Flags, Floats
+from intersubject.arrays import Flags, Floats, run_slices
 from intersubject.rows import gaps, outliers, spectrum
 
 # Filling gaps is cubic in their number, so long runs are taken in parts.
@@ -36,11 +36,11 @@ def find_segments(
     """
     by_length = defaultdict(list)
     startup, spiked = 0, np.zeros(missing.shape[1], bool)
-    for stop, length in zip(np.cumsum(run_lengths), run_lengths, strict=True):
-        first = stop - length
-        cut = outliers.startup_rows([subject[first:stop] for subject in series], twins)
+    for run in run_slices(run_lengths):
+        cut = outliers.startup_rows([subject[run] for subject in series], twins)
         startup += cut
-        present = first + cut + np.flatnonzero(~missing[:, first + cut : stop].all(axis=0))
+        first = run.start + cut
+        present = first + np.flatnonzero(~missing[:, first : run.stop].all(axis=0))
         if len(present) < _SHORTEST:
             continue
         span = slice(present[0], present[-1] + 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intersubject.arrays import Flags, Floats, Indices
+from intersubject.arrays import Flags, Floats, Indices, run_slices
 from intersubject.errors import NoValidTestError
 from intersubject.rows import band
 from intersubject.rows.axes import principal_axes
@@ -99,8 +99,7 @@ def _standardise(
     series = []
     for subject, gap in zip(data, missing, strict=True):
         centred = np.zeros(subject.shape, kind)
-        for stop, length in zip(np.cumsum(run_lengths), run_lengths, strict=True):
-            run = slice(stop - length, stop)
+        for run in run_slices(run_lengths):
             present = subject[run][~gap[run]] if gap[run].any() else subject[run]
             if len(present):
                 np.subtract(subject[run], present.mean(axis=0), out=centred[run])

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from intersubject.arrays import Floats, Indices
 from intersubject.errors import InputError, NoValidTestError
@@ -12,6 +11,7 @@ from intersubject.inference.chord import fit
 from intersubject.inference.chord.debias import Chord, block_diagonal
 from intersubject.inference.chord.options import ChordOptions, Variance
 from intersubject.inference.chord.rows import inverse_rows, refit_rows
+from intersubject.inference.multiplicity import two_sided
 from intersubject.inference.statistics import Statistics
 
 MIN_ROWS = 40
@@ -46,7 +46,7 @@ def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistic
         "estimate": estimate,
         "stderr": stderr,
         "zscore": zscore,
-        "pvalue": 2 * special.ndtr(-np.abs(zscore)),
+        "pvalue": two_sided(zscore),
         "partial_correlation": np.copysign(np.minimum(size, 1), -estimate),
     }
     details = {"options": asdict(options), "passes": [each.details for each in passes]}

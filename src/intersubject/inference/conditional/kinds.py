@@ -10,8 +10,8 @@ import numpy as np
 from intersubject.arrays import Floats
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.regression import Regression
-from intersubject.inference.conditional.tested import Tested, t_to_z, two_sided
-from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.conditional.tested import Tested, t_to_z
+from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 
 _ROUNDS = 8
 

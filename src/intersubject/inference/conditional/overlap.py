@@ -108,9 +108,7 @@ class Overlap:
 
 
 def effective_rows(rows: Rows, variables: Floats) -> float:
-    """Return `Overlap.effective_rows` for other orthonormal variables along the same rows."""
-    if rows.frequencies is None:
-        return rows.dof - variables.shape[1]
+    """Return `Overlap.effective_rows` for other orthonormal variables along a time series."""
     return _weighted_sum(_free(rows.to_frequencies(variables), rows.nuisance_leverage[1]), rows)
 
 

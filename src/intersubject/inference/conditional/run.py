@@ -11,7 +11,7 @@ from intersubject.inference.conditional.kinds import edge_kinds
 from intersubject.inference.conditional.pair import PairModel
 from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.screen import Budget, Screened, screen
-from intersubject.inference.conditional.tested import two_sided
+from intersubject.inference.multiplicity import two_sided
 from intersubject.inference.statistics import Statistics, storage_cutoff
 from intersubject.parallel import blas_threads_for
 from intersubject.rows.table import Rows

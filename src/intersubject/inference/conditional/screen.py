@@ -10,8 +10,8 @@ from intersubject.covariance.sources import Covariance
 from intersubject.errors import NoValidTestError
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.pairs import Listed
-from intersubject.inference.conditional.tested import Model, Tested, two_sided
-from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.conditional.tested import Model, Tested
+from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 from intersubject.inference.statistics import MOST_STORED
 from intersubject.solver.path import Solution, solve_path
 
@@ -78,9 +78,9 @@ def screen(model: Model, budget: Budget, linked: Indices | None = None) -> Scree
     components = sparse_components(model, budget)
     nodes, tested = _search(model, nodes, components, cap)
     if tested is not None and tested.leftover.excess <= _LEFTOVER_ERRORS * tested.leftover.error:
-        if linked is not None:
+        if linked is not None and (missed := linked[~np.isin(linked, nodes)]).size:
             # A short scene misses edges that it has, and their echoes elsewhere would then pass.
-            nodes = np.r_[nodes, linked[~np.isin(linked, nodes)]][: int(budget.active * n_rows)]
+            nodes = np.r_[nodes, missed][: int(budget.active * n_rows)]
             tested = model.test(Conditioning.of(model.sides, nodes, components))
         return Screened(model.finalise(tested), "sparse", 1.0, strings)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy import special
 
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.covariance.sources import Covariance
@@ -108,11 +107,6 @@ def sample_of(nodes: Indices, key: Floats) -> Indices:
     """Return at most a thousand of `nodes`, spread evenly by their `key`."""
     step = -(-len(nodes) // _SAMPLE_NODES)
     return nodes if step <= 1 else np.sort(nodes[np.argsort(key[nodes])[::step]])
-
-
-def two_sided(zscore: Floats) -> Floats:
-    """Return two-sided p-values."""
-    return 2 * special.ndtr(-np.abs(zscore))
 
 
 def t_to_z(t: Floats, dof: Floats | float) -> Floats:

@@ -8,8 +8,8 @@ from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.pair import PairModel
 from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.conditional.screen import Budget, screen, sparse_components
-from intersubject.inference.conditional.tested import Tested, t_to_z, two_sided
-from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.inference.conditional.tested import Tested, t_to_z
+from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 from intersubject.inference.statistics import Statistics
 from intersubject.rows.subset import pool, standardised
 from intersubject.rows.table import Rows

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from intersubject.arrays import Floats, Indices
-from intersubject.inference.marginal.group import Group, run_slices
+from intersubject.arrays import Floats, Indices, run_slices
+from intersubject.inference.marginal.group import Group
 
 MAX_LAG = 60
 _MAX_REGIONS = 400

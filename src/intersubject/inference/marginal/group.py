@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from intersubject.arrays import Floats, Indices
+from intersubject.arrays import Floats, Indices, run_slices
 from intersubject.inference.marginal import kernels
 
 BLOCK_VALUES = 2**23
@@ -64,11 +63,6 @@ class Group:
         mean = np.empty_like(self.scores[subject])
         kernels.mean_of_others(self.scores[subject], self.weights[subject], *pool, mean)
         return mean
-
-
-def run_slices(run_lengths: Sequence[int]) -> list[slice]:
-    """Return the rows of each run."""
-    return [slice(*ends) for ends in pairwise(np.cumsum([0, *run_lengths]).tolist())]
 
 
 def region_blocks(width: int, values_per_region: int) -> list[slice]:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from intersubject.arrays import Floats
-from intersubject.inference.marginal.group import BLOCK_VALUES, Group, run_slices
+from intersubject.arrays import Floats, run_slices
+from intersubject.inference.marginal.group import BLOCK_VALUES, Group
 
 TAPER_ROWS = 10
 

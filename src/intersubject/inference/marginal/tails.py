@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Floats
+from intersubject.inference.multiplicity import two_sided
 
 _QUARTILE = 0.6745
 
@@ -108,7 +109,7 @@ def pvalues(outcome: Outcome, estimate: Floats, alternative: str) -> dict[str, F
     elif alternative == "less":
         pvalue, extremes, statistic = special.ndtr(zscore), -tally.lowest, -statistic
     else:
-        pvalue = 2 * special.ndtr(-np.abs(zscore))
+        pvalue = two_sided(zscore)
         extremes, statistic = np.fmax(tally.highest, -tally.lowest), np.abs(statistic)
     pvalue = np.maximum(pvalue, np.finfo(float).tiny)
     count = n_resamples - np.searchsorted(np.sort(extremes), statistic - 1e-4 * np.abs(statistic))
