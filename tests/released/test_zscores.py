@@ -1,0 +1,15 @@
+"""A change to the code's structure must not change what the released tests compute."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.released.cases import CASES
+
+RECORDED = np.load(Path(__file__).with_name("zscores.npz"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_zscores_are_those_of_the_first_release(name):
+    np.testing.assert_allclose(CASES[name]().zscore, RECORDED[name], atol=1e-4)
