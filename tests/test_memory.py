@@ -44,7 +44,7 @@ def test_reading_is_refused_under_a_memory_cap(tmp_path):
     np.lib.format.open_memmap(tmp_path / "big.npy", "w+", np.float64, (1000, 50_000))
     code = """
 import resource, sys, psutil
-from intersubject.recordings.read import read_study
+from intersubject.study.read import read_study
 cap = psutil.Process().memory_info().vms + 300_000_000
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 read_study(sys.argv[1])

@@ -5,7 +5,7 @@ import pandas as pd
 
 import intersubject as isa
 from benchmarks.calibration.recordings import forrest, song, song_ids
-from intersubject.api.prepare import prepare
+from intersubject.analyses.prepare import prepare
 from intersubject.inference.conditional.run import conditional_test
 from intersubject.inference.conditional.screen import Budget
 from intersubject.inference.multiplicity import benjamini_hochberg

@@ -5,7 +5,7 @@ import pandas as pd
 
 import intersubject as isa
 from benchmarks.calibration.designs import Design, Draw
-from intersubject.api.edges import edge_test
+from intersubject.analyses.edges import edge_test
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.screen import Budget, sparse_components
 from intersubject.inference.multiplicity import benjamini_hochberg, two_sided

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from benchmarks.speed.harness import Row, best_time, data_folder
-from intersubject.recordings.read import read_study
+from intersubject.study.read import read_study
 
 
 def rows(quick: bool) -> Iterator[Row]:

@@ -9,7 +9,7 @@ import pytest
 
 import intersubject as isa
 from intersubject import parallel
-from intersubject.covariance import tiles
+from intersubject.moments import tiles
 from intersubject.parallel import parallel_map, workers
 
 distributed = pytest.importorskip("distributed")

@@ -10,7 +10,7 @@ from benchmarks.speed.problems import (
     studyforrest_halves,
     zscored,
 )
-from intersubject.covariance.sources import DataCovariance, MatrixCovariance
+from intersubject.moments.sources import DataCovariance, MatrixCovariance
 from intersubject.solver.path import solve, solve_path
 
 EXACT = {"eps": 1e-9, "max_iters": 200_000}

@@ -8,14 +8,14 @@ import typer
 from intersubject.cli.inputs import Inputs
 
 if TYPE_CHECKING:
-    from intersubject.recordings.study import Study
+    from intersubject.study.study import Study
 
 _MOST_LISTED = 40
 
 
 def check(inputs: Inputs) -> None:
     """Show what would be analysed, and what would be left out, without analysing it."""
-    from intersubject.recordings.gather import as_study
+    from intersubject.study.gather import as_study
 
     study = inputs.read(skim=True)
     typer.echo("\n".join([*_overview(study), "", *_subjects(study), "", *_left_out(study)]))
@@ -25,13 +25,13 @@ def check(inputs: Inputs) -> None:
 
 
 def _overview(study: "Study") -> list[str]:
-    from intersubject.files.recording import some
+    from intersubject.wording import first_few
 
-    runs = some(
+    runs = first_few(
         f"{name} ({rows})" for name, rows in zip(study.run_names, study.run_lengths, strict=True)
     )
     sides = " and ".join(
-        f"{len(names)} ({some(names, 4)})" for names in dict.fromkeys(study.regions)
+        f"{len(names)} ({first_few(names, 4)})" for names in dict.fromkeys(study.regions)
     )
     facts = {
         "Files": len(study.inputs),
@@ -60,15 +60,15 @@ def _subjects(study: "Study") -> list[str]:
 
 
 def _left_out(study: "Study") -> list[str]:
-    from intersubject.files.recording import some
+    from intersubject.wording import first_few
 
     names = defaultdict(list)
     for item in study.dropped:
         names[item.what, item.reason].append(item.name)
     lines = [
-        f"  rows of {some(named, 12)}: {reason}"
+        f"  rows of {first_few(named, 12)}: {reason}"
         if what == "rows"
-        else f"  {what} {some(named, 12)}: {reason}"
+        else f"  {what} {first_few(named, 12)}: {reason}"
         for (what, reason), named in names.items()
     ]
     if len(lines) > _MOST_LISTED:

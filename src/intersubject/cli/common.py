@@ -11,8 +11,8 @@ import typer
 from intersubject.cli.inputs import Inputs
 
 if TYPE_CHECKING:
-    from intersubject.api.analysis import Analysis
-    from intersubject.recordings.study import Study
+    from intersubject.analyses.analysis import Analysis
+    from intersubject.study.study import Study
 
 Out = Annotated[
     Path, typer.Option("--out", "-o", help="The folder for the results.", metavar="DIR")

@@ -56,7 +56,7 @@ def contrast(
             "first, or pass two studies to contrast_conditions in Python"
         )
     with job.start() as running:
-        from intersubject.api.contrasts import contrast_conditions, contrast_groups
+        from intersubject.analyses.contrasts import contrast_conditions, contrast_groups
 
         study, second = running.read(inputs), None
         if versus or versus_task:

@@ -32,10 +32,10 @@ def dyads(
     if lag is not None and scan is not None:
         raise InputError("give --lag or --scan, and not both")
     with job.start() as running:
-        from intersubject.api.dyads import analyze_dyads, scan_lags
-        from intersubject.files.bids import extension
-        from intersubject.files.read import TEXT
-        from intersubject.recordings.design import dyad_files
+        from intersubject.analyses.dyads import analyze_dyads, scan_lags
+        from intersubject.io.bids import extension
+        from intersubject.io.read import TEXT
+        from intersubject.study.design import dyad_files
 
         inputs = replace(inputs, different_regions=True)
         if len(inputs.paths) == 1 and extension(inputs.paths[0]) in TEXT:

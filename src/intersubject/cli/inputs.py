@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from intersubject.recordings.study import Study
+    from intersubject.study.study import Study
 
 
 def _option(panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
@@ -127,7 +127,7 @@ class Inputs:
         With `skim`, images are read only far enough to describe the study, not to analyse it.
         """
         from intersubject.errors import InputError
-        from intersubject.recordings.read import read_study
+        from intersubject.study.read import read_study
 
         options = dict(vars(self))
         pairs = [text.partition("=") for text in self.select or ()]

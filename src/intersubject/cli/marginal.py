@@ -78,8 +78,8 @@ def _analyse(
     inputs: Inputs, job: Job, settings: Settings, sides: tuple[list[str], list[str]] | None
 ) -> None:
     with job.start() as running:
-        from intersubject.api.marginal_analysis import marginal_analysis
-        from intersubject.recordings.design import subject_groups
+        from intersubject.analyses.marginal_analysis import marginal_analysis
+        from intersubject.study.design import subject_groups
 
         study, labels = running.read(inputs), None
         if settings.groups is not None:

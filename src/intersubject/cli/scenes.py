@@ -27,7 +27,7 @@ def scenes(
 ) -> None:
     """Find the links between subjects in each scene or condition."""
     with job.start() as running:
-        from intersubject.api.scenes import analyze_scenes
+        from intersubject.analyses.scenes import analyze_scenes
 
         study = running.read(inputs)
         running.show("Testing the scenes")

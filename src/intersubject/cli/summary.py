@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from intersubject.files.recording import some
 from intersubject.results.bundle import Results
 from intersubject.results.display import describe
+from intersubject.wording import first_few
 
 
 def summary_lines(results: Results) -> list[str]:
@@ -25,7 +25,9 @@ def summary_lines(results: Results) -> list[str]:
         label = "rows of" if what == "rows" else f"{len(names)} {what}{'s' * (len(names) > 1)}:"
         # ISC and ISFC still test a region in the subjects who have it.
         partly = what == "region" and summary["analysis"] in ("isc", "isfc")
-        lines.append(f"Left out {'of some subjects, ' * partly}{label} {some(list(names), 20)}")
+        lines.append(
+            f"Left out {'of some subjects, ' * partly}{label} {first_few(list(names), 20)}"
+        )
     if dropped:
         lines.append("  (summary.json says why)")
     if "subjects" in results.tables:

@@ -10,7 +10,7 @@ from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.pairs import Block
 from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.statistics import Statistics
-from intersubject.rows.table import Rows
+from intersubject.whitening.table import Rows
 
 FEWEST_DYADS = 6
 

@@ -20,7 +20,8 @@ from intersubject.plotting.style import INK
 from intersubject.plotting.view import View, is_conditional, is_contrast
 from intersubject.report.tables import tests_of
 from intersubject.results.bundle import Results
-from intersubject.results.display import counted, unit
+from intersubject.results.display import unit
+from intersubject.wording import counted
 
 MOST_DRAWN = 8
 _REGIONS_A_SCENE = 16

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from intersubject.files.recording import some
 from intersubject.plotting.view import effect_name, is_conditional, is_contrast
 from intersubject.results.bundle import Results
-from intersubject.results.display import counted, error_rate, unit
+from intersubject.results.display import error_rate, unit
 from intersubject.results.edges import Edges
 from intersubject.results.summaries import POWER, detectable_correlation
+from intersubject.wording import counted, first_few
 
 _TITLES = {
     "isc": "Inter-subject correlation",
@@ -110,7 +110,7 @@ def cautions(results: Results) -> list[str]:
     if subjects is not None and "flag" in subjects:
         flagged = subjects[subjects["flag"].astype(object).fillna("").astype(bool)]
         notes += [
-            f"{some(group['subject'])}: {flag if isinstance(flag, str) else 'flagged'}"
+            f"{first_few(group['subject'])}: {flag if isinstance(flag, str) else 'flagged'}"
             for flag, group in flagged.groupby("flag", sort=False, observed=True)
         ][:5]
     if (widening := results.edges.details.get("widening") or 1) > 1.05:

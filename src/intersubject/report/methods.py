@@ -6,8 +6,9 @@ from typing import Any
 from intersubject.plotting.view import is_conditional, is_contrast
 from intersubject.report.findings import compared, n_subjects, row_counts, settings
 from intersubject.results.bundle import Results
-from intersubject.results.display import counted, error_rate
+from intersubject.results.display import error_rate
 from intersubject.results.edges import Edges
+from intersubject.wording import counted
 
 _MA, _HASSON, _SIMONY = "Ma, Lu and Liu, 2021", "Hasson et al., 2004", "Simony et al., 2016"
 _FDR, _HOLM, _SIDAK = "Benjamini and Hochberg, 1995", "Holm, 1979", "Šidák, 1967"

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intersubject.files.recording import some
 from intersubject.plotting.view import effect_name
 from intersubject.report.findings import row_counts
 from intersubject.results.bundle import Results
-from intersubject.results.display import counted, unit
+from intersubject.results.display import unit
 from intersubject.results.edges import Edges
+from intersubject.wording import counted, first_few
 
 MOST_EDGES, MOST_OTHERS = 3000, 200
 _MOST_ROWS, _MOST_FURTHER_TESTS, _MOST_FURTHER_EDGES = 500, 40, 15
@@ -143,7 +143,7 @@ def dropped_table(results: Results) -> Table | None:
     names = defaultdict(list)
     for item in results.summary.get("dropped") or ():
         names[item["what"], item["reason"]].append(item["name"])
-    rows = [(what, some(named, 40), reason) for (what, reason), named in names.items()]
+    rows = [(what, first_few(named, 40), reason) for (what, reason), named in names.items()]
     return _listing(rows, "what", "which", "why")
 
 
@@ -151,7 +151,7 @@ def settings_table(results: Results) -> Table | None:
     """Return the settings that had a value."""
     settings = results.summary.get("settings") or {}
     rows = [
-        (name, (some(value) if isinstance(value, list | tuple) else str(value))[:300])
+        (name, (first_few(value) if isinstance(value, list | tuple) else str(value))[:300])
         for name, value in settings.items()
         if value is not None
     ]

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from intersubject.files.recording import some
 from intersubject.results import display
 from intersubject.results.edges import Edges
+from intersubject.wording import first_few
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,7 @@ class Results:
     def __repr__(self) -> str:
         lines = [display.describe(self.edges)]
         lines += [
-            f"{part}: {some(names)}"
+            f"{part}: {first_few(names)}"
             for part, names in (
                 ("subjects", self.summary.get("subjects")),
                 ("tests", self.tests),

@@ -3,13 +3,10 @@
 from html import escape
 from typing import TYPE_CHECKING
 
+from intersubject.wording import counted
+
 if TYPE_CHECKING:
     from intersubject.results.edges import Edges
-
-
-def counted(number: int, noun: str) -> str:
-    """Return "1 edge" or "1,200 edges"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def unit(edges: "Edges") -> str:

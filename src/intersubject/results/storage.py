@@ -12,7 +12,6 @@ from typing import Any
 from zipfile import BadZipFile
 
 from intersubject.errors import InputError
-from intersubject.files.recording import one_line
 from intersubject.results.archive import (
     FORMAT_VERSION,
     check_version,
@@ -22,6 +21,7 @@ from intersubject.results.archive import (
 )
 from intersubject.results.bundle import Results
 from intersubject.results.tsv import write_tsv
+from intersubject.wording import one_line
 
 EDGES, SUMMARY, REPORT, ARCHIVE = "edges.tsv", "summary.json", "report.html", "results.npz"
 _MAIN_FILES = (EDGES, SUMMARY, REPORT, ARCHIVE)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from intersubject.covariance.sources import Covariance
+from intersubject.moments.sources import Covariance
 from intersubject.solver.determinant import RootForm
 
 

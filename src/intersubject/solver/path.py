@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from intersubject.arrays import Floats, Indices
-from intersubject.covariance.gradient import Gradient
-from intersubject.covariance.sources import Covariance, DataCovariance
 from intersubject.errors import ConvergenceError
 from intersubject.memory import require_memory
+from intersubject.moments.gradient import Gradient
+from intersubject.moments.sources import Covariance, DataCovariance
 from intersubject.parallel import single_blas_thread
 from intersubject.solver.newton import Subproblem
 

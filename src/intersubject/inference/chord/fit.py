@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from intersubject.arrays import Floats, Indices
-from intersubject.covariance.sources import MatrixCovariance
 from intersubject.inference.chord.debias import block_diagonal, equation_residual
+from intersubject.moments.sources import MatrixCovariance
 from intersubject.solver.path import Solution, solve, solve_path
 
 Fit = TypeVar("Fit")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from intersubject.arrays import Flags, Floats, Indices
-from intersubject.rows.axes import Axes, principal_axes
+from intersubject.whitening.axes import Axes, principal_axes
 
 _ROUNDING = 1e-6
 # Global-signal regression leaves a few diffuse directions this far under all the others.

@@ -3,14 +3,14 @@
 import numpy as np
 
 from intersubject.arrays import Floats, Indices
-from intersubject.covariance.sources import Covariance, MatrixCovariance
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.flips import Grams
 from intersubject.inference.conditional.overlap import Overlap, effective_rows
 from intersubject.inference.conditional.pairs import Block
 from intersubject.inference.conditional.regression import Entries, Regression
 from intersubject.inference.conditional.tested import Columns, Leftover, Tested, t_to_z
-from intersubject.rows.table import Rows
+from intersubject.moments.sources import Covariance, MatrixCovariance
+from intersubject.whitening.table import Rows
 
 
 class GroupModel:

@@ -8,7 +8,7 @@ import numpy as np
 
 from intersubject.arrays import Floats, Indices
 from intersubject.inference.conditional.pairs import Block, Pairs
-from intersubject.rows.table import Rows
+from intersubject.whitening.table import Rows
 
 _MOST_BINS = 100
 _ROWS_A_BIN = 8

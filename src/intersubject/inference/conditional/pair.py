@@ -4,8 +4,6 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Floats, Indices
-from intersubject.covariance.sources import Covariance, MatrixCovariance
-from intersubject.covariance.tiles import screen_products
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.overlap import LEAST_OWN_FACTOR, Overlap
 from intersubject.inference.conditional.pairs import Block, Listed, Pairs
@@ -18,7 +16,9 @@ from intersubject.inference.conditional.tested import (
     t_to_z,
 )
 from intersubject.inference.statistics import storage_cutoff
-from intersubject.rows.table import Rows
+from intersubject.moments.sources import Covariance, MatrixCovariance
+from intersubject.moments.tiles import screen_products
+from intersubject.whitening.table import Rows
 
 _MOST_LISTED = 3_000_000
 _WATCHED_PAIRS = 20_000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from intersubject.arrays import Floats, Indices
-from intersubject.covariance.tiles import products_at
+from intersubject.moments.tiles import products_at
 
 
 class Block(NamedTuple):

@@ -14,7 +14,7 @@ from intersubject.inference.conditional.screen import Budget, Screened, screen
 from intersubject.inference.multiplicity import two_sided
 from intersubject.inference.statistics import Statistics, storage_cutoff
 from intersubject.parallel import blas_threads_for
-from intersubject.rows.table import Rows
+from intersubject.whitening.table import Rows
 
 DEFAULT_BUDGET = Budget()
 

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from intersubject.arrays import Indices
-from intersubject.covariance.sources import Covariance
 from intersubject.errors import NoValidTestError
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.tested import Model, Tested
 from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 from intersubject.inference.statistics import MOST_STORED
+from intersubject.moments.sources import Covariance
 from intersubject.solver.path import Solution, solve_path
 
 # Looser than any rate that is reported: a spare node costs little, and a missed one misleads.

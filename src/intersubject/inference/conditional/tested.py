@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from intersubject.arrays import Flags, Floats, Indices
-from intersubject.covariance.sources import Covariance
 from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.pairs import Block
-from intersubject.rows.table import Rows
+from intersubject.moments.sources import Covariance
+from intersubject.whitening.table import Rows
 
 _SAMPLE_NODES = 1000
 

@@ -11,8 +11,8 @@ from intersubject.inference.conditional.screen import Budget, screen, sparse_com
 from intersubject.inference.conditional.tested import Tested, t_to_z
 from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 from intersubject.inference.statistics import Statistics
-from intersubject.rows.subset import pool, standardised
-from intersubject.rows.table import Rows
+from intersubject.whitening.subset import pool, standardised
+from intersubject.whitening.table import Rows
 
 _ROUNDS = 4
 _SCREEN_FDR = 0.2

@@ -15,8 +15,8 @@ from intersubject.inference.conditional.conditioning import Conditioning, Side
 from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.statistics import Statistics
 from intersubject.parallel import parallel_map
-from intersubject.rows.spectrum import total
-from intersubject.rows.table import Rows
+from intersubject.whitening.spectrum import total
+from intersubject.whitening.table import Rows
 
 FEWEST_SUBJECTS = 3
 _VALUES_A_TILE = 1_000_000

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from intersubject.arrays import Floats, Indices, run_slices
+from intersubject.arrays import Floats, run_slices
 from intersubject.inference.marginal import kernels
 
 BLOCK_VALUES = 2**23
@@ -69,13 +69,3 @@ def region_blocks(width: int, values_per_region: int) -> list[slice]:
     """Split the regions into blocks of bounded memory."""
     size = max(16, BLOCK_VALUES // values_per_region)
     return [slice(start, start + size) for start in range(0, width, size)]
-
-
-def canonical_order(data: Sequence[Floats]) -> Indices:
-    """Order subjects by their values, so that random draws do not depend on how they came."""
-
-    def fingerprint(subject: int) -> bytes:
-        rows = data[subject][:: max(1, len(data[subject]) // 16)]
-        return np.sort(rows[np.isfinite(rows)].astype(np.float32)).tobytes()
-
-    return np.array(sorted(range(len(data)), key=fingerprint))

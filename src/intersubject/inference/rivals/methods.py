@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from intersubject.arrays import Floats
-from intersubject.covariance.sources import covariance_of
 from intersubject.errors import InputError
 from intersubject.inference.chord.rows import inverse_rows
 from intersubject.inference.rivals.likelihood import precision_path
+from intersubject.moments.sources import covariance_of
 from intersubject.solver.path import solve_path
 
 Path = Callable[[Floats, Floats, Iterable[float]], Iterator[Floats]]

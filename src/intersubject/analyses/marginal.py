@@ -1,0 +1,222 @@
+"""Inter-subject correlation (ISC) and inter-subject functional correlation (ISFC)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from intersubject.arrays import Floats, Indices, run_slices
+from intersubject.errors import InputError, check_choice
+from intersubject.inference.marginal import correlation
+from intersubject.inference.marginal.group import Group
+from intersubject.inference.marginal.kernels import MIN_ROWS
+from intersubject.memory import require_memory
+from intersubject.parallel import parallel_map
+from intersubject.study.gather import as_study
+from intersubject.study.study import Study
+
+Summary = Literal["mean", "median"]
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """ISC or ISFC in sliding windows.
+
+    Attributes:
+        values: One result a window, along the first axis.
+        starts: Each window's first row, counted from the start of the first run.
+        runs: The name of each window's run.
+        window: Rows in a window.
+    """
+
+    values: Floats
+    starts: Indices
+    runs: tuple[str, ...]
+    window: int
+
+
+def isc(subjects: Any, *, pairwise: bool = False, summary: Summary | None = None) -> Floats:
+    """Correlate each region of each subject with the same region in the other subjects.
+
+    Args:
+        subjects: One time × region array, DataFrame or file a subject, or anything else that
+            `as_study` takes. Censored time points and missing regions are NaN.
+        pairwise: Correlate each pair of subjects, rather than each subject with the mean of the
+            others. Pairs are in the order of `itertools.combinations`.
+        summary: Reduce over subjects or pairs: "mean" (in Fisher's z) or "median".
+
+    Returns:
+        A subject × region array (pair × region if `pairwise`), or one value a region if `summary`
+        is set. A correlation that is undefined is NaN.
+    """
+    check_choice("summary", summary, (None, "mean", "median"))
+    study = as_study(subjects)
+    require_same_regions(study)
+    if summary is None:
+        units = correlation.n_units(len(study.data), pairwise)
+        require_memory(16 * units * len(study.regions[0]), "ISC without a summary")
+    return correlation.isc(study.data, study.run_lengths, pairwise, summary)
+
+
+def isfc(
+    subjects: Any, targets: Any = None, *, pairwise: bool = False, summary: Summary | None = None
+) -> Floats:
+    """Correlate each region of each subject with every region in the other subjects.
+
+    Args:
+        subjects: As for `isc`.
+        targets: Other regions of the same subjects, in the same order, to form the columns.
+            Without them the matrices are square and symmetrised, with ISC on the diagonal.
+        pairwise: As for `isc`. A pair's matrix is the mean of its two directions.
+        summary: As for `isc`. "mean" never holds all the matrices at once.
+
+    Returns:
+        A subject × region × region array (pair first if `pairwise`), or one matrix if `summary`
+        is set. A correlation that is undefined is NaN.
+    """
+    check_choice("summary", summary, (None, "mean", "median"))
+    study, far = both_sides(subjects, targets)
+    require_memory(isfc_bytes(study, far, pairwise, summary), "ISFC")
+    return _isfc(study.data, far.data if far else None, study.run_lengths, pairwise, summary)
+
+
+def sliding_isc(
+    subjects: Any,
+    window: int,
+    *,
+    step: int = 1,
+    pairwise: bool = False,
+    summary: Summary | None = "mean",
+) -> Windows:
+    """Compute `isc` in windows that slide along each run, and never span two.
+
+    Args:
+        subjects: As for `isc`.
+        window: Rows in a window.
+        step: Rows from the start of one window to the start of the next.
+        pairwise: As for `isc`.
+        summary: As for `isc`; None keeps every subject or pair.
+    """
+    check_choice("summary", summary, (None, "mean", "median"))
+    study = as_study(subjects)
+    require_same_regions(study)
+    return _slide(_isc_in_window, study, None, window, step, pairwise, summary)
+
+
+def sliding_isfc(
+    subjects: Any,
+    window: int,
+    *,
+    targets: Any = None,
+    step: int = 1,
+    pairwise: bool = False,
+    summary: Summary | None = "mean",
+) -> Windows:
+    """Compute `isfc` in sliding windows. The arguments are those of `sliding_isc` and `isfc`."""
+    check_choice("summary", summary, (None, "mean", "median"))
+    study, far = both_sides(subjects, targets)
+    require_memory(isfc_bytes(study, far, pairwise, summary), "ISFC")
+    return _slide(_isfc_in_window, study, far, window, step, pairwise, summary)
+
+
+def both_sides(subjects: Any, targets: Any) -> tuple[Study, Study | None]:
+    """Validate the regions that form the rows of ISFC, and those that form its columns."""
+    study = as_study(subjects)
+    require_same_regions(study)
+    if targets is None:
+        return study, None
+    far = as_study(targets)
+    require_same_regions(far)
+    if (len(far.data), far.run_lengths) != (len(study.data), study.run_lengths):
+        raise InputError(
+            f"targets has {len(far.data)} subjects with runs of {list(far.run_lengths)} rows, but "
+            f"subjects has {len(study.data)} with {list(study.run_lengths)}; pass the same "
+            "people and time points"
+        )
+    if far.subjects != study.subjects and sorted(far.subjects) == sorted(study.subjects):
+        raise InputError("targets lists the subjects in another order; use one order for both")
+    return study, far
+
+
+def isfc_bytes(study: Study, far: Study | None, pairwise: bool, summary: str | None) -> int:
+    """Estimate the memory that ISFC needs."""
+    (n_rows, width), n_targets = study.data[0].shape, len((far or study).regions[0])
+    units = correlation.n_units(len(study.data), pairwise)
+    matrices = {None: units + 4, "mean": 14, "median": 2.5 * units + 8}[summary]
+    series = (len(study.data) + 8) * n_rows * (width + (n_targets if far else 0))
+    return int(4 * (matrices * width * n_targets + series))
+
+
+def require_same_regions(study: Study) -> None:
+    """Refuse a study whose subjects' columns were not matched."""
+    if any(regions != study.regions[0] for regions in study.regions):
+        raise InputError(
+            "ISC and ISFC need the same regions in every subject; match them by name, and pass "
+            "other regions of the same subjects as targets"
+        )
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def _isfc(
+    data: Sequence[Floats],
+    targets: Sequence[Floats] | None,
+    run_lengths: Sequence[int],
+    pairwise: bool,
+    summary: str | None,
+) -> Floats:
+    far = None if targets is None else Group.of(targets, run_lengths)
+    return correlation.isfc(Group.of(data, run_lengths), far, pairwise, summary)
+
+
+def _slide(
+    measure: Callable[..., Floats],
+    study: Study,
+    far: Study | None,
+    window: int,
+    step: int,
+    pairwise: bool,
+    summary: str | None,
+) -> Windows:
+    check_count("window", window, MIN_ROWS)
+    check_count("step", step, 1)
+    if window > max(study.run_lengths):
+        raise InputError(
+            f"a window of {window} rows is longer than the longest run, which has "
+            f"{max(study.run_lengths)}; use a shorter window"
+        )
+    placed = [
+        (slice(start, start + window), name)
+        for rows, name in zip(run_slices(study.run_lengths), study.run_names, strict=True)
+        for start in range(rows.start, rows.stop - window + 1, step)
+    ]
+    windows, runs = zip(*placed, strict=True)
+    shared = (study.data, far.data if far else None, pairwise, summary)
+    first = measure(windows[0], *shared)
+    require_memory(2 * first.nbytes * len(windows), f"Keeping {len(windows)} windows")
+    values = np.stack([first, *parallel_map(measure, windows[1:], *shared)])
+    return Windows(values, np.array([rows.start for rows in windows]), runs, window)
+
+
+def _isc_in_window(
+    rows: slice, data: Sequence[Floats], _: None, pairwise: bool, summary: str | None
+) -> Floats:
+    return correlation.isc([x[rows] for x in data], [rows.stop - rows.start], pairwise, summary)
+
+
+def _isfc_in_window(
+    rows: slice,
+    data: Sequence[Floats],
+    targets: Sequence[Floats] | None,
+    pairwise: bool,
+    summary: str | None,
+) -> Floats:
+    far = targets and [x[rows] for x in targets]
+    matrices = _isfc([x[rows] for x in data], far, [rows.stop - rows.start], pairwise, summary)
+    return matrices.astype(np.float32, copy=False)

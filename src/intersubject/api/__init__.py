@@ -1,1 +1,0 @@
-"""The public functions: validate, compute, label."""

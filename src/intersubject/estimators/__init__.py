@@ -1,0 +1,1 @@
+"""STRINGS and its rivals, as functions and scikit-learn estimators."""

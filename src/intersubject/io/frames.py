@@ -1,0 +1,225 @@
+"""Tell a table's regions from its index, time, ID and label columns."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from intersubject.arrays import Floats
+from intersubject.errors import InputError
+from intersubject.io.cells import is_evenly_spaced, is_text
+from intersubject.io.recording import Recording, as_floats
+from intersubject.wording import first_few
+
+_SECONDS = r"(time|t|onset)[ _.(\[]*(s|secs?|seconds)[)\]]?|secs?|seconds"
+CLOCK = re.compile(
+    rf"{_SECONDS}|(time|onset|row|frame|vol|volume|scan|tr)s?([ _.(\[-].*)?|time(point|stamp)s?"
+    r"|date(time)?|t|x|#|no\.?|index|idx|samples?|file|sub-brick|(unnamed: \d+(\.\d+)?)?",
+    re.IGNORECASE,
+)
+IDENTIFIER = re.compile(r"(.*[ _.-])?id|(sample|subject|participant|animal|mouse)(id)?", re.I)
+_ROW_NAMES = re.compile(r"x|index|(unnamed: \d+)?", re.IGNORECASE)
+_SUBJECT = re.compile(r"(sub|subj|subject|participant)([ _.]?id)?", re.IGNORECASE)
+_RUN = re.compile(r"run|session|epoch|trial", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
+
+
+def from_frame(
+    frame: pd.DataFrame, source: str, *, id_column: str | None = None, in_file: bool = False
+) -> list[Recording]:
+    """The recordings in a table: one, unless a column says which subject or run each row is of.
+
+    Args:
+        frame: Time points or samples as rows.
+        source: Its name, for messages.
+        id_column: The column that identifies rows, if its name or content does not show it.
+        in_file: Whether the table was parsed from text, and so is indexed by line number.
+    """
+    names = [_name(name) for name in frame.columns.tolist()]
+    unnamed = isinstance(frame.columns, pd.RangeIndex) and names[:1] == ["0"]
+    values, words = _numbers_and_words(frame, names, source, in_file)
+    blank = np.full(len(frame), in_file)
+    if in_file:
+        blank &= np.isnan(values).all(axis=1)
+        for column in words.values():
+            blank &= column == ""
+    roles = _roles(values[~blank] if blank.any() else values, words, names, id_column, source)
+    if unnamed and not in_file:
+        roles = {column: role for column, role in roles.items() if column in words}
+    regions = [column for column in range(len(names)) if column not in roles]
+    if not regions:
+        raise InputError(f"{source}: no column holds a region's numbers")
+
+    if nameless := [column + 1 for column in regions if not names[column]]:
+        raise InputError(f"{source}: column {nameless[0]} has no name; name it or remove it")
+
+    def labels(role: str) -> np.ndarray | None:
+        column = next((column for column in roles if roles[column] == role), None)
+        if column is None:
+            return None
+        return words[column] if column in words else np.array([_name(v) for v in values[:, column]])
+
+    clocks = [column for column in roles if roles[column] == "time or index"]
+    clock = values[:, clocks[-1]] if clocks and clocks[-1] not in words else None
+    if clock is not None and not np.isfinite(clock[~blank]).all():
+        clock = None
+    ids = labels("ID")
+    if not in_file:
+        clock, ids = _from_index(frame.index, clock, ids)
+    # Where rows are numbered or named, one without a number or name is only spacing.
+    rows = ~blank if roles else np.ones(len(frame), bool)
+    if ids is not None and _SUMMARY.fullmatch(ids[-1]):
+        raise InputError(f"{source}: the last row, {ids[-1]!r}, is not a sample; remove it")
+    whole = Recording(
+        values[:, regions] if roles else values,
+        source,
+        regions=None if unnamed else tuple(names[column] for column in regions),
+        tr=_seconds_a_row(names[clocks[-1]], clock[rows]) if clocks and clock is not None else None,
+        blank_rows=() if roles else tuple(np.flatnonzero(blank).tolist()),
+        ignored=tuple((names[c] or "(unnamed)", f"{role} column") for c, role in roles.items()),
+    )
+    return [
+        replace(
+            whole,
+            values=whole.values if part.all() else whole.values[part],
+            source=source + "".join(f", {name}" for name in (subject, run) if name),
+            subject=subject,
+            run=run,
+            clock=None if clock is None else clock[part],
+            ids=None if ids is None else tuple(ids[part].tolist()),
+        )
+        for subject, of_subject in _groups(labels("subject"), rows, "")
+        for run, part in _groups(labels("run"), of_subject, "run-")
+    ]
+
+
+def _name(label: object) -> str:
+    if isinstance(label, tuple):
+        return "_".join(map(_name, label))
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def _groups(
+    labels: np.ndarray | None, rows: np.ndarray, prefix: str
+) -> list[tuple[str | None, np.ndarray]]:
+    names = [] if labels is None else list(dict.fromkeys(labels[rows].tolist()))
+    if len(names) < 2:
+        return [(None, rows)]
+    return [(prefix + name.removeprefix(prefix), rows & (labels == name)) for name in names]
+
+
+def _numbers_and_words(
+    frame: pd.DataFrame, names: list[str], source: str, in_file: bool
+) -> tuple[Floats, dict[int, np.ndarray]]:
+    """The table as numbers, and the columns that are text throughout."""
+    kinds = frame.dtypes.tolist()
+    if all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in set(kinds)):
+        return as_floats(frame.to_numpy(), source), {}
+    values = np.full(frame.shape, np.nan)
+    words: dict[int, np.ndarray] = {}
+    for column, (_, cells) in enumerate(frame.items()):
+        if cells.dtype.kind in "biuf":
+            values[:, column] = cells.to_numpy(float, na_value=np.nan)
+            continue
+        written = np.array(["" if pd.isna(cell) else _name(cell).strip() for cell in cells])
+        values[:, column] = pd.to_numeric(pd.Series(written, dtype=object), errors="coerce")
+        if in_file:
+            values[[isinstance(cell, str) for cell in cells], column] = np.nan
+        text = np.isnan(values[:, column]) & (written != "")
+        if not in_file:
+            text &= [is_text(cell) or any(map(str.isdigit, cell)) for cell in written]
+        if not text.any():
+            continue
+        name = names[column]
+        # Text with digits in it, among the regions, is more likely a number with a unit.
+        measured = any(re.search(r"\d[.,]\d", cell) for cell in written[:20])
+        labelling = column == len(words) or CLOCK.fullmatch(name) or not measured
+        if IDENTIFIER.fullmatch(name) or (np.isnan(values[:, column]).all() and labelling):
+            words[column] = written
+            continue
+        row = int(text.argmax())
+        where = f"line {frame.index[row]}" if in_file else f"row {row + 1}"
+        raise InputError(
+            f"{source}: {where}, column {name!r} holds text ({str(written[row])[:40]!r}) where a "
+            "number belongs; correct it, or leave the cell empty if it is missing"
+        )
+    return values, words
+
+
+def _roles(
+    values: Floats,
+    words: dict[int, np.ndarray],
+    names: list[str],
+    id_column: str | None,
+    source: str,
+) -> dict[int, str]:
+    """What each column that is not a region is."""
+    roles: dict[int, str] = {}
+    if id_column is not None:
+        folded = [name.casefold() for name in names]
+        if id_column.casefold() not in folded:
+            raise InputError(f"{source}: there is no column {id_column!r}, only {first_few(names)}")
+        roles[folded.index(id_column.casefold())] = "ID"
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(values[:8], axis=0)
+        steady = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+        whole = (values[:4] % 1 == 0).all(axis=0)
+    suspects = {0, *words, *np.flatnonzero(steady | whole).tolist()} if values.size else set()
+    for column in sorted(suspects - set(roles)):
+        cells = words[column][words[column] != ""] if column in words else values[:, column]
+        role = _role(names[column], cells, first=column == 0)
+        if role:
+            roles[column] = "label" if role == "ID" and "ID" in roles.values() else role
+    return dict(sorted(roles.items()))
+
+
+def _role(name: str, cells: np.ndarray, first: bool) -> str | None:
+    text = cells.dtype.kind == "U"
+    if not text and CLOCK.fullmatch(name):
+        cells = cells[np.isfinite(cells)]
+    whole = not text and np.isfinite(cells).all() and not (cells % 1).any()
+    kinds = len(np.unique(cells)) if text or whole else 0
+    if kinds:
+        if kinds < len(cells) and _SUBJECT.fullmatch(name):
+            return "subject"
+        if kinds < len(cells) and _RUN.fullmatch(name):
+            return "run"
+        if IDENTIFIER.fullmatch(name):
+            return "ID" if kinds > 1 else "label"
+    if text:
+        if CLOCK.fullmatch(name) and not _ROW_NAMES.fullmatch(name):
+            return "time or index"
+        return "ID" if first and kinds == len(cells) else "label"
+    if is_evenly_spaced(cells):
+        return "time or index"
+    if len(cells) < 8 or not np.isfinite(cells).all():
+        return None
+    steps = np.diff(cells)
+    if CLOCK.fullmatch(name):
+        # It may start again with each run, or have been shuffled with its rows.
+        counts = np.mean(steps > 0) > 0.9 or (kinds == len(cells) and np.ptp(cells) < 4 * kinds)
+    else:
+        counts = (steps > 0).all() and np.mean(steps < 1.01 * steps.min()) > 0.7
+    return "time or index" if counts else None
+
+
+def _from_index(
+    index: pd.Index, clock: Floats | None, ids: np.ndarray | None
+) -> tuple[Floats | None, np.ndarray | None]:
+    """A DataFrame's own index shows deleted rows or names samples. A shuffle is left as meant."""
+    if index.is_unique and index.inferred_type == "string" and ids is None:
+        return clock, index.to_numpy(str)
+    if index.is_unique and index.dtype.kind in "iuf" and clock is None and ids is None:
+        if IDENTIFIER.fullmatch(str(index.name)):
+            return clock, np.array([_name(label) for label in index.tolist()])
+        if index.is_monotonic_increasing:
+            return index.to_numpy(float), ids
+    return clock, ids
+
+
+def _seconds_a_row(name: str, clock: Floats) -> float | None:
+    """Only a column that names its unit is trusted: a bare `time` may count volumes."""
+    if not re.fullmatch(_SECONDS, name, re.IGNORECASE) or not is_evenly_spaced(clock):
+        return None
+    return float(f"{abs(clock[-1] - clock[0]) / (len(clock) - 1):.6g}")

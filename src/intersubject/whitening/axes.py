@@ -1,0 +1,45 @@
+"""Principal axes of standardised regions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from intersubject.arrays import Floats
+from intersubject.whitening.spectrum import total
+
+
+class Axes(NamedTuple):
+    """Principal axes, strongest first.
+
+    Attributes:
+        variances: Along every axis, scaled so that a region's is 1.
+        directions: Region × axis, orthonormal. With more regions than rows, the leading axes only.
+        n_strong: How many axes stand above what uncorrelated regions would give.
+    """
+
+    variances: Floats
+    directions: Floats
+    n_strong: int
+
+
+def principal_axes(subjects: Sequence[Floats]) -> Axes:
+    """Return the axes of one subject, or of several pooled."""
+    n_rows, n_regions = sum(map(len, subjects)), subjects[0].shape[1]
+    if n_rows >= n_regions:
+        variances, directions = _descending(total([subject.T @ subject for subject in subjects]))
+    else:
+        rows = np.concatenate(subjects)
+        variances, scores = _descending(rows @ rows.T)
+        leading = min(n_rows // 2, np.count_nonzero(variances > 1e-6 * variances[0]))
+        scores = scores[:, :leading] / np.sqrt(variances[:leading])
+        directions = (rows.T @ scores.astype(rows.dtype)).astype(float)
+    variances *= n_regions / variances.sum()
+    noise_edge = (1 + np.sqrt(n_regions / n_rows)) ** 2
+    n_strong = np.count_nonzero(variances > max(1.1 * noise_edge, 1.5))
+    return Axes(variances, directions, min(int(n_strong), directions.shape[1]))
+
+
+def _descending(gram: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(gram.astype(float))
+    return values[::-1].clip(0), vectors[:, ::-1]

@@ -1,0 +1,136 @@
+import json
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from nilearn.maskers import NiftiLabelsMasker
+from numpy.testing import assert_allclose
+
+from intersubject.errors import InputError
+from intersubject.io.read import read_timeseries
+from intersubject.study.gather import as_study
+from intersubject.study.read import read_study
+
+VOLUMES = 60
+AFFINE = np.diag([2.0, 2.0, 2.0, 1.0])
+MOTION = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+EXPANSIONS = ("", "_derivative1", "_power2", "_derivative1_power2")
+
+
+def save_bold(path, seed, shape=(8, 4, 4), added=0.0):
+    voxels = np.random.default_rng(seed).normal(100, 1, (*shape, VOLUMES)) + added
+    image = nib.Nifti1Image(voxels.astype(np.float32), AFFINE)
+    image.header.set_xyzt_units("mm", "msec")
+    image.header["pixdim"][4] = 1500
+    image.to_filename(path)
+    return path
+
+
+@pytest.fixture
+def atlas(tmp_path):
+    """Four slabs on a finer grid than the images', with label 2 at the far end."""
+    labels = np.repeat([7, 1, 30, 2], 4)[:, None, None] * np.ones((16, 8, 8))
+    nib.Nifti1Image(labels.astype(np.int16), np.eye(4)).to_filename(tmp_path / "atlas.nii.gz")
+    return tmp_path / "atlas.nii.gz"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_region_means_equal_nilearn(tmp_path, atlas):
+    paths = [save_bold(tmp_path / f"s{i}.nii.gz", i) for i in range(2)]
+    masker = NiftiLabelsMasker(atlas, standardize=None)
+    expected = as_study([masker.fit_transform(path) for path in paths])
+    study = read_study(paths, atlas=atlas)
+    assert (study.regions[0], study.tr) == (("1", "2", "7", "30"), 1.5)
+    assert_allclose(study.data, expected.data, rtol=1e-5)
+    assert_allclose(study.region_info.loc["7"], [1.5, 3.5, 3.5])
+
+
+def test_a_region_outside_one_image_does_not_shift_the_names(tmp_path, atlas):
+    (tmp_path / "atlas.tsv").write_text("index\tname\n0\tBackground\n30\td\n1\ta\n2\tb\n7\tc\n")
+    paths = [save_bold(tmp_path / "x.nii", 0), save_bold(tmp_path / "y.nii", 1, (6, 4, 4))]
+    study = read_study(paths, atlas=atlas)
+    assert study.regions[0] == ("a", "b", "c", "d")
+    assert np.isnan(study.data[1]).all(axis=0).tolist() == [False, True, False, False]
+    assert_allclose(study.data[1][:, 2], nib.load(paths[1]).get_fdata()[:2].mean((0, 1, 2)))
+    assert [(item.name, item.reason) for item in study.dropped] == [("b", "missing in y")]
+    assert study.region_info.loc["c", "x"] == 1.5
+
+
+def test_a_mask_gives_voxels_named_by_position(tmp_path):
+    mask = np.zeros((8, 4, 4), np.uint8)
+    mask[3, 1, 2] = mask[5, 0, 0] = 1
+    nib.Nifti1Image(mask, AFFINE).to_filename(tmp_path / "mask.nii")
+    path = save_bold(tmp_path / "a.nii", 0)
+    frame = read_timeseries(path, brain_mask=tmp_path / "mask.nii")
+    assert frame.shape == (VOLUMES, 2)
+    assert_allclose(frame["6_2_4"], nib.load(path).get_fdata()[3, 1, 2])
+
+
+def test_fmriprep_output_is_denoised_by_default(tmp_path, atlas):
+    columns = [name + end for name in (*MOTION, "csf", "white_matter") for end in EXPANSIONS]
+    motion = []
+    for seed in range(2):
+        table = pd.DataFrame(
+            np.random.default_rng(seed + 5).normal(size=(VOLUMES, 32)), columns=columns
+        )
+        table = table.assign(
+            cosine00=np.cos(np.linspace(0, np.pi, VOLUMES)),
+            framewise_displacement=np.where(np.arange(VOLUMES) == 20 + seed, 2, 0.1),
+            std_dvars=1.0,
+            non_steady_state_outlier00=(np.arange(VOLUMES) == 0).astype(int),
+        )
+        table.loc[0, table.columns.str.contains("derivative|framewise")] = np.nan
+        (func := tmp_path / f"sub-{seed}" / "func").mkdir(parents=True)
+        start = f"{func}/sub-{seed}_task-film"
+        table.to_csv(f"{start}_desc-confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
+        (func / f"sub-{seed}_task-film_desc-confounds_timeseries.json").write_text("{}")
+        bold = f"sub-{seed}_task-film_space-MNI_desc-preproc_bold"
+        (func / f"{bold}.json").write_text(json.dumps({"RepetitionTime": 2}))
+        motion.append(table["trans_x"].to_numpy())
+        save_bold(func / f"{bold}.nii.gz", seed, added=motion[-1])
+
+    def leak(study):
+        return abs(np.corrcoef(study.data[1][1:, 0], motion[1][1:])[0, 1])
+
+    study = read_study(tmp_path, atlas=atlas)
+    assert study.tr == 2
+    assert np.isnan(study.data[1][0]).all()
+    assert leak(study) < 1e-4 < 0.9 < leak(read_study(tmp_path, atlas=atlas, denoise="none"))
+    scrubbed = read_study(tmp_path, atlas=atlas, denoise="scrubbing")
+    assert [np.flatnonzero(np.isnan(data[:, 0])).tolist() for data in scrubbed.data] == [
+        [0, 20],
+        [0, 21],
+    ]
+    for denoise, cause in ("simple+gsr", "global_signal"), ("best", "choose none or one of"):
+        with pytest.raises(InputError, match=cause):
+            read_study(tmp_path, atlas=atlas, denoise=denoise)
+    with pytest.raises(InputError, match="--atlas"):
+        read_study(tmp_path)
+
+
+def test_images_that_cannot_be_used(tmp_path, atlas):
+    for name, cause in (
+        ("sub-1_space-T1w_bold.nii", "standard space"),
+        ("sub-1_desc-preproc_bold.nii", "no fMRIPrep confounds"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read_study(save_bold(tmp_path / name, 0), atlas=atlas)
+    path = save_bold(tmp_path / "a.nii.gz", 0)
+    with pytest.raises(InputError, match="whole numbers"):
+        read_study(path, atlas=path)
+    far = nib.affines.from_matvec(np.eye(3), [500, 0, 0])
+    nib.Nifti1Image(np.ones((4, 4, 4), np.uint8), far).to_filename(tmp_path / "far.nii")
+    with pytest.raises(InputError, match="does not overlap"):
+        read_study(path, atlas=tmp_path / "far.nii")
+    path.write_bytes(path.read_bytes()[:9000])
+    with pytest.raises(InputError, match="truncated"):
+        read_study(path, atlas=atlas)
+
+
+def test_skimming_describes_the_same_study(tmp_path, atlas):
+    paths = [save_bold(tmp_path / "x.nii", 0), save_bold(tmp_path / "y.nii", 1, (6, 4, 4))]
+    full = read_study(paths, atlas=atlas)
+    paths[0].write_bytes(paths[0].read_bytes()[:15000])
+    skimmed = read_study(paths, atlas=atlas, _skim=True)
+    assert (skimmed.run_lengths, skimmed.dropped) == (full.run_lengths, full.dropped)
