@@ -3,7 +3,7 @@ import pytest
 from scipy import signal
 
 import intersubject as isa
-from intersubject.analyses.quality import subject_quality
+from intersubject.study.quality import subject_quality
 
 
 def viewers(n_subjects, gain=0.6, seed=0):
