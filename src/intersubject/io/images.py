@@ -1,5 +1,6 @@
-"""Time series in NIfTI images and parcellated CIFTI files."""
+"""Time series in NIfTI, CIFTI and GIFTI images."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,123 +9,154 @@ import numpy as np
 
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
-from intersubject.io.bids import companion, entities
+from intersubject.geometry import Grid, Surfaces
+from intersubject.geometry.base import Space
+from intersubject.io.bids import extension
+from intersubject.io.fmriprep import confounds_file, image_confounds
+from intersubject.io.labels import hemisphere_space
 from intersubject.io.options import ReadOptions
-from intersubject.io.parcels import Parcels
+from intersubject.io.parcels import Parcellation, Parcels
 from intersubject.io.recording import Recording, as_floats
-from intersubject.wording import one_line
+from intersubject.io.surfaces import join_hemispheres as join_hemispheres
+from intersubject.io.surfaces import parcel_geometry
 
-_STRATEGIES = ("simple", "scrubbing", "compcor", "ica_aroma")
-_OWN_SPACES = ("T1w", "T2w", "anat", "func", "boldref", "individual")
+IMAGE_FORMATS = (".nii", ".dtseries.nii", ".ptseries.nii", ".gii")
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _SKIMMED_VOLUMES = 16
-_VALUES_AT_ONCE = 2**23
+_VALUES_AT_ONCE = 2**22
+_EVERY_VERTEX = Parcellation(None, None)
 
 
-def read_cifti(path: Path, options: ReadOptions) -> list[Recording]:
-    """Read a `.ptseries.nii` file, whose axes say what they are."""
-    image: Any = nib.load(path, mmap=False)
-    axes = {type(axis): (i, axis) for i in (0, 1) for axis in [image.header.get_axis(i)]}
-    if axes.keys() != {nib.cifti2.SeriesAxis, nib.cifti2.ParcelsAxis}:
-        raise InputError(f"{path}: the file does not hold a time series for each parcel")
-    (time, series), (_, parcels) = axes[nib.cifti2.SeriesAxis], axes[nib.cifti2.ParcelsAxis]
-    values = as_floats(np.moveaxis(np.asanyarray(image.dataobj), time, 0), str(path))
-    tr = float(series.step) if series.unit == "SECOND" else None
-    return [Recording(values, str(path), tuple(map(str, parcels.name)), tr=tr)]
+@dataclass(frozen=True, eq=False)
+class _Series:
+    """An open image, whose `data` have time as their last axis and may still be on disk."""
+
+    data: Any
+    space: Space
+    tr: float | None
 
 
-def read_nifti(path: Path, options: ReadOptions) -> list[Recording]:
-    """Average a 4D image within regions, a few volumes at a time."""
-    image, parcels = _open(path, options)
-    volumes = image.shape[3]
+def read_image(path: Path, options: ReadOptions) -> list[Recording]:
+    """Read an image's time series, averaged within regions."""
+    if extension(path) == ".ptseries.nii":
+        return [_read_parcellated(path)]
+    series = _open(path)
+    parcels, volumes = image_regions(path, series.space, options), series.data.shape[-1]
     if options.skim and volumes > _SKIMMED_VOLUMES:
         order = np.random.default_rng(0).integers(_SKIMMED_VOLUMES, size=volumes)
-        values = _means(image, parcels, _SKIMMED_VOLUMES)[order]
+        values = _means(series, parcels, _SKIMMED_VOLUMES)[order]
     else:
-        values = _means(image, parcels, volumes)
-    confounds, kept = _confounds(path, options.denoise, volumes)
+        values = _means(series, parcels, volumes)
+    confounds, kept = image_confounds(path, options.denoise, volumes)
     values[~kept] = np.nan
-    unit = _SECONDS.get(image.header.get_xyzt_units()[1], 0)
-    tr = float(f"{image.header.get_zooms()[3] * unit:.6g}") or None
-    return [
-        Recording(
-            values, str(path), parcels.names, tr=tr, confounds=confounds, region_info=parcels.info
-        )
-    ]
+    recording = Recording(
+        values,
+        str(path),
+        parcels.geometry.names,
+        tr=series.tr,
+        confounds=confounds,
+        region_info=parcels.info,
+        geometry=parcels.geometry,
+    )
+    return [recording]
 
 
-def nifti_bytes(path: Path, options: ReadOptions) -> int:
-    """The size of an image's time series."""
-    image, parcels = _open(path, options)
-    return 4 * image.shape[3] * len(parcels.names)
+read_nifti = read_cifti = read_image
 
 
-def _open(path: Path, options: ReadOptions) -> tuple[Any, Parcels]:
-    image: Any = nib.load(path, mmap=False, keep_file_open=True)
-    if len(image.shape) != 4:
-        raise InputError(f"{path}: expected a 4D image, but its shape is {image.shape}")
-    if options.parcellation is None:
+def image_bytes(path: Path, options: ReadOptions) -> int:
+    """Return about the size of an image's time series, from no more than its header."""
+    kind = extension(path)
+    if kind == ".ptseries.nii":
+        return path.stat().st_size
+    if kind == ".gii":
+        by_vertex = options.parcellation is None or not options.parcellation.has_atlas
+        return path.stat().st_size if by_vertex else 0
+    image: Any = nib.load(path)
+    if isinstance(image, nib.Cifti2Image):
+        time, points = _cifti_axes(path, image, nib.cifti2.BrainModelAxis)
+        space, volumes = Surfaces.of(points), len(time)
+        return 4 * volumes * len(image_regions(path, space, options).geometry.names)
+    series = _open(path)
+    return 4 * image.shape[3] * len(image_regions(path, series.space, options).geometry.names)
+
+
+nifti_bytes = image_bytes
+
+
+def image_regions(path: Path, space: Space, options: ReadOptions) -> Parcels:
+    """Return the regions that the options lay on an image's space."""
+    if options.parcellation is None and isinstance(space, Grid):
         raise InputError(
             f"{path}: an image needs regions; give a label image with --atlas (atlas=), or "
             "--brain-mask (brain_mask=) for single voxels"
         )
-    if (space := entities(path).get("space")) in _OWN_SPACES:
-        raise InputError(
-            f"{path}: space-{space} differs from subject to subject, so one atlas or mask cannot "
-            "fit all; use images in a standard space"
-        )
-    return image, options.parcellation.on_grid(image, str(path))
+    parcellation = options.parcellation or _EVERY_VERTEX
+    return parcellation.for_image(path, space, fmriprep=confounds_file(path) is not None)
 
 
-def _means(image: Any, parcels: Parcels, volumes: int) -> Floats:
-    voxels = parcels.means.shape[1]
-    step = max(1, _VALUES_AT_ONCE // voxels)
-    values = np.empty((volumes, len(parcels.names)), np.float32)
-    for start in range(0, volumes, step):
-        block = image.dataobj[..., start : min(start + step, volumes)]
-        for row, volume in enumerate(block.reshape(voxels, -1, order="F").T, start):
-            values[row] = parcels.means @ volume
-            if np.isnan(values[row]).any():
-                # Some pipelines write NaN outside the brain: average the rest of such a region.
-                known = ~np.isnan(volume)
-                with np.errstate(invalid="ignore"):
-                    values[row] = (
-                        parcels.means @ np.where(known, volume, 0) / (parcels.means @ known)
-                    )
-    values[:, np.diff(parcels.means.indptr) == 0] = np.nan
-    return values
+def _open(path: Path) -> _Series:
+    if extension(path) == ".gii":
+        return _open_gifti(path)
+    image: Any = nib.load(path, mmap=False, keep_file_open=True)
+    if isinstance(image, nib.Cifti2Image):
+        time, points = _cifti_axes(path, image, nib.cifti2.BrainModelAxis)
+        return _Series(_time_by_column(image).T, Surfaces.of(points), _cifti_tr(time))
+    if len(image.shape) != 4:
+        raise InputError(f"{path}: expected a 4D image, but its shape is {image.shape}")
+    unit = _SECONDS.get(image.header.get_xyzt_units()[1], 0)
+    tr = float(f"{image.header.get_zooms()[3] * unit:.6g}") or None
+    return _Series(image.dataobj, Grid.of(image), tr)
 
 
-def _confounds(path: Path, strategy: str | None, volumes: int) -> tuple[Floats | None, np.ndarray]:
-    """fMRIPrep's confounds under a nilearn strategy, and the volumes that it keeps."""
-    kept = np.ones(volumes, bool)
-    table = companion(path, "desc-confounds_timeseries.tsv") or companion(
-        path, "desc-confounds_regressors.tsv"
+def _open_gifti(path: Path) -> _Series:
+    """A file has one array a time point, or a single vertex × time array."""
+    image = nib.GiftiImage.from_filename(path)
+    intents = {nib.nifti1.intent_codes.label[array.intent] for array in image.darrays}
+    if not image.darrays or intents & {"pointset", "triangle", "label"}:
+        raise InputError(f"{path}: the file holds a mesh or labels, not a time series")
+    data = np.vstack([array.data.T for array in image.darrays]).T
+    # Tools write the header's TimeStep in seconds or in milliseconds, so it is not used.
+    return _Series(data, hemisphere_space(path, len(data), image), None)
+
+
+def _read_parcellated(path: Path) -> Recording:
+    image: Any = nib.load(path, mmap=False)
+    time, parcels = _cifti_axes(path, image, nib.cifti2.ParcelsAxis)
+    geometry = parcel_geometry(parcels)
+    centres = None if geometry is None else geometry.table()
+    return Recording(
+        as_floats(_time_by_column(image), str(path)),
+        str(path),
+        tuple(map(str, parcels.name)),
+        tr=_cifti_tr(time),
+        region_info=centres if centres is not None and centres.shape[1] else None,
+        geometry=geometry,
     )
-    raw = table is not None or entities(path).get("desc") == "preproc"
-    if strategy == "none" or (strategy is None and not raw):
-        return None, kept
-    name, plus, extra = (strategy or "simple").partition("+")
-    if name not in _STRATEGIES or (plus and extra != "gsr"):
-        raise InputError(
-            f"{strategy!r} is not a way to denoise images; choose none or one of "
-            f"{', '.join(_STRATEGIES)}, with +gsr to remove the global signal too"
-        )
-    if table is None:
-        raise InputError(
-            f"{path}: there is no fMRIPrep confounds file beside the image; put it there, or pass "
-            "--denoise none (denoise='none')"
-        )
-    from nilearn.interfaces.fmriprep import load_confounds_strategy
 
-    try:
-        confounds, rows = load_confounds_strategy(
-            str(path), name, **({"global_signal": "basic"} if plus else {})
-        )
-    except (ValueError, KeyError, OSError) as error:
-        raise InputError(f"{table}: cannot denoise by {name!r} ({one_line(error)})") from error
-    if len(confounds) != volumes:
-        raise InputError(f"{table} has {len(confounds)} rows but {path} has {volumes} volumes")
-    if rows is not None:
-        kept = np.isin(np.arange(volumes), rows)
-    return confounds.to_numpy(float), kept
+
+def _cifti_axes(path: Path, image: Any, columns: type) -> tuple[Any, Any]:
+    axes = {type(axis): axis for axis in map(image.header.get_axis, (0, 1))}
+    if axes.keys() != {nib.cifti2.SeriesAxis, columns}:
+        unit = "parcel" if columns is nib.cifti2.ParcelsAxis else "vertex"
+        raise InputError(f"{path}: the file does not hold a time series for each {unit}")
+    return axes[nib.cifti2.SeriesAxis], axes[columns]
+
+
+def _time_by_column(image: Any) -> np.ndarray:
+    values = np.asanyarray(image.dataobj)
+    return values if isinstance(image.header.get_axis(0), nib.cifti2.SeriesAxis) else values.T
+
+
+def _cifti_tr(time: Any) -> float | None:
+    return float(time.step) if time.unit == "SECOND" else None
+
+
+def _means(series: _Series, parcels: Parcels, volumes: int) -> Floats:
+    """Average within regions, a few volumes at a time."""
+    step = max(1, _VALUES_AT_ONCE // series.space.size)
+    values = np.empty((volumes, len(parcels.geometry.names)), np.float32)
+    for start in range(0, volumes, step):
+        block = series.data[..., start : min(start + step, volumes)]
+        values[start : start + step] = parcels.means(block.T.reshape(-1, series.space.size))
+    return values

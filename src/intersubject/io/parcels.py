@@ -1,107 +1,140 @@
-"""Which voxels of an image make up each region."""
+"""Which voxels or vertices of an image make up each region."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from intersubject.arrays import Floats
 from intersubject.errors import InputError
-from intersubject.io.recording import reading
+from intersubject.geometry import Geometry
+from intersubject.geometry.base import Space
+from intersubject.io import atlases
+from intersubject.io.labels import Labels, load_labels
+
+_LABEL_IMAGE = re.compile(r"\.(nii|gii|annot)(\.gz|\.bz2)?$", re.IGNORECASE)
+_SPACES_REMEMBERED = 2
+"""One for each hemisphere."""
 
 
 @dataclass(frozen=True, eq=False)
 class Parcels:
-    """Regions on one voxel grid.
+    """Regions in one image's space.
 
     Attributes:
-        means: Region × voxel weights, with voxels in the order that NIfTI stores them.
-        names: An atlas's label numbers, or voxels' positions in mm. A region with no voxel on this
-            grid keeps its place, so that no other region takes its name.
-        info: Each region's centre, `x`, `y` and `z`.
+        geometry: A region with no point in this space keeps its place, so that no other region
+            takes its name.
+        info: Each region's centre, if that is the same for everyone.
     """
 
-    means: sparse.csr_array
-    names: tuple[str, ...]
-    info: pd.DataFrame
+    geometry: Geometry
+    info: pd.DataFrame | None
+
+    def means(self, block: np.ndarray) -> Floats:
+        """Turn time × point values, of the whole space, into time × region."""
+        values = block.take(self.geometry.points, axis=1)
+        if self.geometry.pointwise:
+            return values
+        # Some pipelines write NaN outside the brain: average the rest of such a region.
+        known = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            if known.all():
+                return (self._members @ values.T).T / self._members.sum(axis=1)
+            return (self._members @ np.where(known, values, 0).T / (self._members @ known.T)).T
+
+    @cached_property
+    def _members(self) -> sparse.csr_array:
+        owners, n_regions = self.geometry.owners, len(self.geometry.names)
+        entries = np.ones(len(owners)), (owners, np.arange(len(owners)))
+        return sparse.csr_array(entries, shape=(n_regions, len(owners)))
 
 
 class Parcellation:
-    """A label atlas, a mask whose voxels are each a region, or an atlas within a mask."""
+    """A label atlas, a mask whose points are each a region, or an atlas within a mask.
 
-    def __init__(self, atlas: Path | None, mask: Path | None) -> None:
-        self._atlas = None if atlas is None else _load_labels(atlas)
-        self._mask = None if mask is None else _load_labels(mask)
-        self._name = " within ".join(str(path) for path in (atlas, mask) if path)
-        self._last: tuple[bytes, Parcels] | None = None
+    Either may be several files, one for each subject or hemisphere. With neither, each vertex of
+    a surface is a region.
 
-    def on_grid(self, image: Any, source: str) -> Parcels:
-        """The regions on an image's voxels."""
-        grid = np.append(image.affine, image.shape[:3]).tobytes()
-        if self._last is None or self._last[0] != grid:
-            self._last = grid, self._resample(image, source)
-        return self._last[1]
+    Args:
+        atlas: The label images.
+        mask: The masks. Without an atlas, only the points that lie in all of them are used.
+        images: The time series in the order given, for label images that name no subject.
+    """
 
-    def _resample(self, image: Any, source: str) -> Parcels:
-        inside = np.ones(np.prod(image.shape[:3]), bool)
-        if self._mask is not None:
-            inside &= _resampled(self._mask, image) != 0
-        if self._atlas is not None:
-            labels = _resampled(self._atlas, image)
-            inside &= labels != 0
-        voxels = np.flatnonzero(inside)
-        if not voxels.size:
-            raise InputError(f"{source} does not overlap {self._name}; they must be in one space")
-        if self._atlas is None:
-            indices = np.column_stack(np.unravel_index(voxels, image.shape[:3], order="F"))
-            centres = nib.affines.apply_affine(image.affine, indices)
-            names = tuple(f"{x:g}_{y:g}_{z:g}" for x, y, z in (centres.round(2) + 0.0).tolist())
-            region = np.arange(len(voxels))
+    def __init__(
+        self,
+        atlas: Path | Sequence[Path] | None,
+        mask: Path | Sequence[Path] | None,
+        images: Sequence[Path] = (),
+    ) -> None:
+        self._atlases, self._masks = _load(atlas), _load(mask)
+        self._images = tuple(images)
+        self._recent: list[tuple[list[Path], Parcels]] = []
+
+    @property
+    def has_atlas(self) -> bool:
+        """Whether points are averaged within regions."""
+        return bool(self._atlases)
+
+    def for_image(self, path: Path, space: Space, fmriprep: bool = False) -> Parcels:
+        """Return the regions in an image's space. `fmriprep` says whether that made the image."""
+        candidates = atlases.on_same_hemisphere(self._atlases, space)
+        masks = atlases.on_same_hemisphere(self._masks, space)
+        if len(candidates) > 1:
+            atlases.require_one_atlas(candidates)
+            atlas = atlases.own_labels(candidates, path, self._images)
+            atlases.require_same_space(path, space, atlas)
         else:
-            numbers, centres = _centres(self._atlas)
-            names = tuple(map(str, numbers.tolist()))
-            region = np.searchsorted(numbers, labels[voxels])
-        weights = 1 / np.bincount(region)[region]
-        means = sparse.csr_array((weights, (region, voxels)), shape=(len(names), len(inside)))
-        return Parcels(means, names, pd.DataFrame(centres, index=names, columns=list("xyz")))
+            atlas = next(iter(candidates), None)
+            atlases.require_standard_space(path, space, atlas or next(iter(masks), None), fmriprep)
+        if atlas and len(masks) > 1:
+            masks = [atlases.own_labels(masks, path, self._images)]
+
+        files = [labels.path for labels in (atlas, *masks) if labels]
+        for used, parcels in self._recent:
+            if used == files and parcels.geometry.space.matches(space):
+                return parcels
+        geometry = _geometry(atlas, masks, space, str(path))
+        parcels = Parcels(geometry, None if len(candidates) > 1 else _centres(atlas, geometry))
+        self._recent = [(files, parcels), *self._recent][:_SPACES_REMEMBERED]
+        return parcels
 
 
-def _load_labels(path: Path) -> Any:
-    with reading(path):
-        image = nib.squeeze_image(nib.load(path))
-        labels = np.nan_to_num(np.asanyarray(image.dataobj))
-    if labels.ndim != 3 or not np.allclose(labels, labels.round(), rtol=0, atol=0.01):
-        raise InputError(
-            f"{path}: an atlas or mask must be a 3D image of whole numbers, not of probabilities"
-        )
-    return nib.Nifti1Image(labels.round().astype(np.int32), image.affine)
+def is_label_image(path: Path) -> bool:
+    """Whether a file's format is one that can hold an atlas."""
+    return _LABEL_IMAGE.search(path.name) is not None
 
 
-def _resampled(labels: Any, image: Any) -> np.ndarray:
-    if labels.shape != image.shape[:3] or not np.allclose(labels.affine, image.affine):
-        from nilearn.image import resample_img
-        from nilearn.image.resampling import BoundingBoxError
-
-        try:
-            labels = resample_img(
-                labels,
-                image.affine,
-                image.shape[:3],
-                interpolation="nearest",
-                copy_header=True,
-                force_resample=True,
-            )
-        except BoundingBoxError:
-            return np.zeros(np.prod(image.shape[:3]), int)
-    return np.asanyarray(labels.dataobj).ravel(order="F")
+def _load(paths: Path | Sequence[Path] | None) -> list[Labels]:
+    return [load_labels(path) for path in ([paths] if isinstance(paths, Path) else paths or ())]
 
 
-def _centres(atlas: Any) -> tuple[np.ndarray, np.ndarray]:
-    labels = np.asanyarray(atlas.dataobj)
-    where = np.nonzero(labels)
-    numbers, region, sizes = np.unique(labels[where], return_inverse=True, return_counts=True)
-    indices = np.column_stack([np.bincount(region, axis) / sizes for axis in where])
-    return numbers, nib.affines.apply_affine(atlas.affine, indices)
+def _geometry(atlas: Labels | None, masks: list[Labels], space: Space, source: str) -> Geometry:
+    inside = np.ones(space.size, bool)
+    for mask in masks:
+        inside &= mask.on(space, source) != 0
+    numbers = inside if atlas is None else inside * atlas.on(space, source)
+    points = np.flatnonzero(numbers)
+    if not points.size:
+        files = " within ".join(str(labels.path) for labels in (atlas, *masks) if labels)
+        raise InputError(f"{source} does not overlap {files}; they must be in one space")
+    if atlas is None:
+        return Geometry.of_points(space, points)
+    return _of_atlas(atlas, space, numbers)
+
+
+def _of_atlas(atlas: Labels, space: Space, numbers: np.ndarray) -> Geometry:
+    points = np.flatnonzero(numbers)
+    owners = np.searchsorted(list(atlas.names), numbers[points])
+    return Geometry(space, tuple(atlas.names.values()), points, owners, from_atlas=True)
+
+
+def _centres(atlas: Labels | None, geometry: Geometry) -> pd.DataFrame | None:
+    """An atlas's centres are taken on its own grid, so that they are the same for all images."""
+    table = (geometry if atlas is None else _of_atlas(atlas, atlas.space, atlas.values)).table()
+    return table if table.shape[1] else None
