@@ -8,6 +8,9 @@ from nilearn.maskers import NiftiLabelsMasker
 from numpy.testing import assert_allclose
 
 from intersubject.errors import InputError
+from intersubject.io.images import read_image
+from intersubject.io.options import ReadOptions
+from intersubject.io.parcels import Parcellation
 from intersubject.io.read import read_timeseries
 from intersubject.study.gather import as_study
 from intersubject.study.read import read_study
@@ -112,7 +115,8 @@ def test_fmriprep_output_is_denoised_by_default(tmp_path, atlas):
 def test_images_that_cannot_be_used(tmp_path, atlas):
     for name, cause in (
         ("sub-1_space-T1w_bold.nii", "standard space"),
-        ("sub-1_desc-preproc_bold.nii", "no fMRIPrep confounds"),
+        ("sub-1_desc-preproc_bold.nii", "scanner space"),
+        ("sub-1_space-MNI_desc-preproc_bold.nii", "no fMRIPrep confounds"),
     ):
         with pytest.raises(InputError, match=cause):
             read_study(save_bold(tmp_path / name, 0), atlas=atlas)
@@ -134,3 +138,42 @@ def test_skimming_describes_the_same_study(tmp_path, atlas):
     paths[0].write_bytes(paths[0].read_bytes()[:15000])
     skimmed = read_study(paths, atlas=atlas, _skim=True)
     assert (skimmed.run_lengths, skimmed.dropped) == (full.run_lengths, full.dropped)
+
+
+def own_labels(folder, names):
+    """Slabs of label 1, 2 and 3, in another order in each file."""
+    for turn, name in enumerate(names):
+        labels = np.roll([1, 1, 2, 2, 3, 3, 0, 0], 2 * turn)[:, None, None] * np.ones((8, 4, 4))
+        nib.Nifti1Image(labels.astype(np.int16), AFFINE).to_filename(folder / name)
+    return [folder / name for name in names]
+
+
+@pytest.mark.parametrize(
+    ("names", "turn"),
+    [(["first.nii", "second.nii"], 1), (["sub-b_dseg.nii", "sub-a_dseg.nii"], 0)],
+)
+def test_each_subject_may_have_their_own_labels(tmp_path, names, turn):
+    paths = [save_bold(tmp_path / f"sub-{name}_space-T1w_bold.nii", 0) for name in "ab"]
+    options = ReadOptions(parcellation=Parcellation(own_labels(tmp_path, names), None, paths))
+    expected = nib.load(paths[1]).get_fdata()[2 * turn : 2 * turn + 2].mean((0, 1, 2))
+    assert_allclose(read_image(paths[1], options)[0].values[:, 0], expected)
+
+
+def test_label_images_that_are_not_one_a_subject_are_refused(tmp_path, atlas):
+    paths = [save_bold(tmp_path / f"sub-{name}_space-MNI_bold.nii", 0, (6, 4, 4)) for name in "ab"]
+    for atlases, cause in (
+        (own_labels(tmp_path, ["x.nii", "y.nii", "z.nii"]), "cannot be matched"),
+        (own_labels(tmp_path, ["sub-b_dseg.nii", "sub-c_dseg.nii"]), "its subject's name"),
+        (own_labels(tmp_path, ["sub-a_dseg.nii", "sub-b_dseg.nii"]), "space-T1w"),
+        ([tmp_path / "x.nii", atlas], "different regions"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read_image(paths[0], ReadOptions(parcellation=Parcellation(atlases, None, paths)))
+
+
+def test_an_image_at_the_scanners_angle_is_refused(tmp_path, atlas):
+    image = nib.load(save_bold(tmp_path / "a.nii", 0), mmap=False)
+    image.set_sform(AFFINE @ nib.affines.from_matvec(nib.eulerangles.euler2mat(x=0.2)), "scanner")
+    image.to_filename(tmp_path / "b.nii")
+    with pytest.raises(InputError, match="scanner space"):
+        read_timeseries(tmp_path / "b.nii", atlas=atlas)

@@ -58,6 +58,19 @@ class Grid:
         positions = self.coordinates(points).round(2) + 0.0  # Adding zero turns -0 into 0.
         return [f"{x:g}_{y:g}_{z:g}" for x, y, z in positions.tolist()]
 
+    def resampled(self, values: np.ndarray, wanted: "Grid") -> np.ndarray:
+        """Give each voxel of another grid the value of the voxel that holds its centre, or zero."""
+        if self.matches(wanted):
+            return values
+        from scipy import ndimage
+
+        # nilearn's resampling loses the outermost voxels of an oblique grid to rounding.
+        mapping = np.linalg.solve(self.affine, wanted.affine)
+        volume = values.reshape(self.shape, order="F")
+        return ndimage.affine_transform(
+            volume, mapping, output_shape=wanted.shape, order=0, mode="grid-constant"
+        ).ravel(order="F")
+
     def neighbours(self, points: Indices) -> Indices:
         """Return 2 × pair: the places in `points` of the voxels that share a face."""
         place = np.full(self.size, -1)

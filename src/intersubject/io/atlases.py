@@ -71,16 +71,16 @@ def require_one_atlas(candidates: Sequence[Labels]) -> None:
 def require_standard_space(path: Path, space: Space, shared: Labels | None, fmriprep: bool) -> None:
     """Refuse an image in a subject's own space, where all are to have one atlas or mask."""
     own = entities(path)
-    where = f"space-{own['space']}" if own.get("space") in _OWN_SPACES else None
+    where = f"space-{own['space']}, which" if own.get("space") in _OWN_SPACES else None
     if shared and "space" not in own and isinstance(space, Grid) and isinstance(shared.space, Grid):
         # Derivatives name every space but the scanner's.
         derived = own.get("desc") == "preproc" and (fmriprep or not space.matches(shared.space))
         if derived or (space.code == _SCANNER_CODE and _tilted(space, shared.space)):
-            where = "scanner space, which this image is in,"
+            where = "scanner space, which"
     if where:
         raise InputError(
-            f"{path}: {where} differs from subject to subject, so one atlas or mask cannot fit "
-            "all; use images in a standard space, or give each subject's label image with --atlas"
+            f"{path} is in {where} differs from subject to subject, so one atlas or mask cannot "
+            "fit all; use images in a standard space, or repeat --atlas with each subject's labels"
         )
 
 
@@ -110,7 +110,7 @@ def _tilted(first: Grid, second: Grid) -> bool:
 def _entities(path: Path) -> dict[str, str]:
     """A file's entities, with the subject of its folder if its name has none."""
     folders = [parent.name for parent in path.parents[:3] if parent.name.startswith("sub-")]
-    return {"sub": name.removeprefix("sub-") for name in folders[:1]} | entities(path)
+    return ({"sub": folders[0].removeprefix("sub-")} if folders else {}) | entities(path)
 
 
 def _subject(path: Path) -> str:

@@ -12,7 +12,7 @@ from intersubject.errors import InputError
 from intersubject.geometry import Grid, Surfaces
 from intersubject.geometry.base import Space
 from intersubject.io.bids import extension
-from intersubject.io.fmriprep import confounds_file, image_confounds
+from intersubject.io.denoise import confounds_file, image_confounds
 from intersubject.io.labels import hemisphere_space
 from intersubject.io.options import ReadOptions
 from intersubject.io.parcels import Parcellation, Parcels

@@ -36,7 +36,7 @@ class Labels:
     def on(self, space: Space, source: str) -> Indices:
         """Return the numbers at the points of an image's space."""
         if isinstance(self.space, Grid) and isinstance(space, Grid):
-            return _resampled(self.values, self.space, space)
+            return self.space.resampled(self.values, space)
         if isinstance(self.space, Surfaces) and isinstance(space, Surfaces):
             parts = [self._on_structure(self.space, space, s, source) for s in space.structures]
             return np.concatenate(parts)
@@ -66,7 +66,7 @@ class Labels:
         for part, inside, voxels in parts:
             if not part.n_vertices:
                 values[voxels] = self.values[inside]
-        return _resampled(values, own.volume, space.volume)[structure.indices]
+        return own.volume.resampled(values, space.volume)[structure.indices]
 
 
 def load_labels(path: Path) -> Labels:
@@ -117,23 +117,3 @@ def _contents(path: Path) -> tuple[Space, np.ndarray, dict[int, str]]:
     entries = maps.label[0] if isinstance(maps, nib.cifti2.LabelAxis) else {}
     table = {key: name for key, (name, _) in entries.items()}
     return Surfaces.of(image.header.get_axis(1)), values, table
-
-
-def _resampled(values: Indices, own: Grid, wanted: Grid) -> Indices:
-    if own.matches(wanted):
-        return values
-    from nilearn.image import resample_img
-    from nilearn.image.resampling import BoundingBoxError
-
-    try:
-        image = resample_img(
-            own.image(values[np.newaxis]),
-            wanted.affine,
-            wanted.shape,
-            interpolation="nearest",
-            copy_header=True,
-            force_resample=True,
-        )
-    except BoundingBoxError:
-        return np.zeros(wanted.size, np.int32)
-    return np.asanyarray(image.dataobj).ravel(order="F")

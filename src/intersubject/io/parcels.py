@@ -70,6 +70,7 @@ class Parcellation:
         self,
         atlas: Path | Sequence[Path] | None,
         mask: Path | Sequence[Path] | None,
+        *,
         images: Sequence[Path] = (),
     ) -> None:
         self._atlases, self._masks = _load(atlas), _load(mask)
@@ -85,12 +86,12 @@ class Parcellation:
         """Return the regions in an image's space. `fmriprep` says whether that made the image."""
         candidates = atlases.on_same_hemisphere(self._atlases, space)
         masks = atlases.on_same_hemisphere(self._masks, space)
+        atlas = next(iter(candidates), None)
         if len(candidates) > 1:
             atlases.require_one_atlas(candidates)
             atlas = atlases.own_labels(candidates, path, self._images)
             atlases.require_same_space(path, space, atlas)
         else:
-            atlas = next(iter(candidates), None)
             atlases.require_standard_space(path, space, atlas or next(iter(masks), None), fmriprep)
         if atlas and len(masks) > 1:
             masks = [atlases.own_labels(masks, path, self._images)]
