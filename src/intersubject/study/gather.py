@@ -12,13 +12,14 @@ import pandas as pd
 from intersubject.errors import InputError
 from intersubject.io.electrodes import from_mne, is_mne
 from intersubject.io.frames import from_frame
+from intersubject.io.ledger import checksum
 from intersubject.io.options import ReadOptions
 from intersubject.io.read import read_recordings
 from intersubject.io.recording import Recording, as_floats
 from intersubject.study.assemble import assemble, checked_tr
 from intersubject.study.naming import name_regions
 from intersubject.study.pairing import pair_runs
-from intersubject.study.read import checksum, read_study
+from intersubject.study.read import read_study
 from intersubject.study.study import Study
 from intersubject.wording import first_few
 

@@ -1,6 +1,5 @@
 """Read a study from files."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from intersubject.errors import InputError
 from intersubject.io.bids import extension, stem
+from intersubject.io.ledger import checksum
 from intersubject.io.options import ReadOptions
 from intersubject.io.read import TEXT, PathName, bytes_needed, read_options, read_recordings
 from intersubject.io.recording import Recording
@@ -128,12 +128,6 @@ def read_study(
         dropped=(*dropped, *unpaired, *study.dropped),
         inputs=(*(file for _, file in read), *(checksum(path) for path in extras)),
     )
-
-
-def checksum(path: Path) -> InputFile:
-    """A file's path and SHA-256."""
-    with path.open("rb") as file:
-        return InputFile(str(path), hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def _paths(given: Any) -> list[Path]:

@@ -1,6 +1,5 @@
 """Line up subjects' columns by name."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -10,16 +9,11 @@ import numpy as np
 
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
+from intersubject.io.names import natural_key
 from intersubject.io.recording import Recording
 from intersubject.wording import first_few
 
 Names = tuple[str, ...]
-
-
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts "run-2" before "run-10"."""
-    parts = re.split(r"(\d+)", name)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 @lru_cache(maxsize=4)

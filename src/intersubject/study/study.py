@@ -1,29 +1,13 @@
 """The aligned recordings that every analysis starts from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 import pandas as pd
 
 from intersubject.arrays import Floats, Indices
 from intersubject.geometry import Geometry
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """Something that was left out of an analysis, and why."""
-
-    what: Literal["region", "subject", "run", "rows", "column", "file", "scene"]
-    name: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class InputFile:
-    """A file that was read."""
-
-    path: str
-    sha256: str
+from intersubject.io.ledger import Dropped, InputFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +33,9 @@ class Study:
         geometry: The voxels or vertices of each region, if the recordings were images.
         shifts: Subject × run: the rows by which each was late, if `realign` corrected that.
         steps: What has been done to the recordings, as sentences for a methods paragraph.
+        entities: The BIDS entities that all the files' names have, such as the task.
+        start_times: By run name, the seconds from the start of the stimulus to the first row
+            before trimming, where that is not 0: slice timing moves it, for one.
     """
 
     data: tuple[Floats, ...]
@@ -65,3 +52,5 @@ class Study:
     geometry: Geometry | None = None
     shifts: Indices | None = None
     steps: tuple[str, ...] = ()
+    entities: Mapping[str, str] = field(default_factory=dict)
+    start_times: Mapping[str, float] = field(default_factory=dict)

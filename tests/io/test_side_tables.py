@@ -1,0 +1,106 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from intersubject.errors import InputError
+from intersubject.io.dyad_table import dyad_files
+from intersubject.io.side_table import having, read_side_table
+
+ROWS = [["0.5", "10", "none"], ["12", "", "2.10"], ["30", "4", "2.1"], ["41", "3", "NA"]]
+HEADER = ["onset", "duration", "trial_type"]
+
+
+def text(separator="\t", rows=ROWS, header=HEADER):
+    return "".join(separator.join(row) + "\n" for row in [header, *rows])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "events.txt"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_side_table(path, "events", having("onset"))
+
+    return read
+
+
+SAME = {
+    "commas": text(","),
+    "semicolons": text(";"),
+    "bars": text(" | "),
+    "spaces": text("   ", [[cell or "n/a" for cell in row] for row in ROWS]),
+    "one trailing tab": text().replace("2.10", "2.10\t"),
+    "trailing commas": text(",").replace("\n", ",,\n"),
+    "empty rows": text(",").replace("\n", "\n,,\n\n"),
+    "utf-16": text().replace("\n", "\r\n").encode("utf-16"),
+    "titles": "Pilot; coded by onset, 2024\n# by frame\n" + text(),
+    "commented header": "# " + text(),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_every_row_arrives_with_its_labels_as_text(read, form):
+    table = read(SAME[form])
+    assert (list(table.cells), table.cells.to_numpy().tolist()) == (HEADER, ROWS)
+    np.testing.assert_array_equal(table.numbers("Duration"), [10, np.nan, 4, 3])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (text().replace("2.10", "2.10\tx"), "line 3 has 4 cells"),
+        (text().replace("30\t4", "30"), "line 4 has 2 cells"),
+        (text().replace("none", '"Run').replace("NA", 'Forrest"'), "line 2: a quotation mark"),
+        (text(rows=[]), "has no rows"),
+        (text(header=["onset", "x", "x"]), "two columns are named 'x'"),
+        (text().replace("41", "0:41"), "line 5, column 'onset' holds text"),
+    ],
+)
+def test_what_cannot_be_placed_is_refused_by_line(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content).numbers("onset")
+
+
+def test_decimal_commas_and_units_in_the_header(read):
+    table = read("Onset (s);Trial Type\n0,5;a\n1200,25;b\n")
+    assert table.numbers("onset").tolist() == [0.5, 1200.25]
+    assert table.column("trial_type").tolist() == ["a", "b"]
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_header(tmp_path):
+    with pd.ExcelWriter(tmp_path / "e.xlsx") as book:
+        pd.DataFrame({"note": ["pilot"]}).to_excel(book, sheet_name="About")
+        frame = pd.DataFrame({"onset": [0.5, 3.0], "trial_type": ["007", "None"]})
+        frame.to_excel(book, sheet_name="Coding", index=False, startrow=2, startcol=1)
+    table = read_side_table(tmp_path / "e.xlsx", "events", having("onset"))
+    assert table.cells.to_dict("list") == {"onset": ["0.5", "3"], "trial_type": ["007", "None"]}
+    assert table.dropped[0].name.endswith("sheet About")
+
+
+CELL = st.sampled_from(["1", "2.50", "none", "null", "#3", "a b", "-", ""])
+
+
+@given(st.lists(st.lists(CELL, max_size=4), max_size=5), st.sampled_from("\t,;"))
+def test_each_line_is_a_row_or_is_listed_or_refused(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.getbasetemp() / "lines.txt"
+    path.write_text(text(separator, [*ROWS, *rows]))
+    try:
+        table = read_side_table(path, "events", having("onset"))
+    except InputError as error:
+        assert ": line " in str(error)
+        return
+    listed = " ".join(item.reason for item in table.dropped)
+    for line, row in enumerate([*ROWS, *rows], 2):
+        if any(row) and line in table.cells.index:
+            assert table.cells.loc[line].tolist() == [*row, "", ""][:3]
+        elif any(row):
+            assert str(line) in listed
+
+
+def test_every_dyad_is_kept_with_its_name_as_written(tmp_path):
+    (tmp_path / "d.csv").write_text("pair,parent,child\n01,a.csv,b.csv,\n1,c.csv,x\\d.csv\n")
+    files, roles = dyad_files(tmp_path / "d.csv")
+    assert (list(files), roles) == (["01", "1"], ["parent", "child"])
+    assert files["1"] == [tmp_path / "c.csv", tmp_path / "x/d.csv"]

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from intersubject.errors import InputError
+from intersubject.study.gather import as_study
+from intersubject.study.participants import two_groups, with_participants
+
+DATA = list(np.random.default_rng(0).normal(size=(4, 20, 2)))
+NAMED = as_study(DATA, names=["sub-01", "sub-02", "sub-03", "sub-04"])
+
+
+def test_a_file_is_matched_by_name_and_accounted_for(tmp_path):
+    path = tmp_path / "p.csv"
+    path.write_text("Subject,drug,dose\n4,None,1.10\n3,none,1.1\n9,x,2\n2,none,n/a\n1,LSD,\n")
+    study = with_participants(NAMED, path)
+    assert study.participants.index.tolist() == list(NAMED.subjects)
+    assert study.participants.drug.tolist() == ["LSD", "none", "none", "none"]
+    assert study.participants.dose.fillna("?").tolist() == ["?", "?", "1.1", "1.10"]
+    assert (study.inputs[0].path, study.dropped[0].reason) == (str(path), "no recordings of 9")
+    assert with_participants(study, None) is study
+
+
+def test_position_counts_only_for_subjects_without_names():
+    table = pd.DataFrame({"participant_id": [4, 3, 2, 1], "age": [9.0, 10.5, 11, 12]})
+    ages = ["9", "10.5", "11", "12"]
+    assert with_participants(as_study(DATA), table).participants.age.tolist() == ages
+    assert with_participants(NAMED, table).participants.age.tolist() == ages[::-1]
+    with pytest.raises(InputError, match="no column 'participant_id'"):
+        with_participants(NAMED, table[["age"]])
+    with pytest.raises(InputError, match="3 rows for 4 subjects"):
+        with_participants(as_study(DATA), table[:3])
+    with pytest.raises(InputError, match="one row for sub-01"):
+        with_participants(NAMED, table[:3])
+
+
+def test_several_rows_for_one_person_must_agree_in_what_is_used():
+    table = pd.DataFrame({"id": [1, 1, 2, 3, 4], "visit": [1, 2, 1, 1, 1], "arm": list("aaabb")})
+    assert two_groups(NAMED, table, "arm").first.tolist() == [True, True, False, False]
+    with pytest.raises(InputError, match="one visit for sub-01"):
+        with_participants(NAMED, table)
+
+
+@pytest.mark.parametrize("names", [("week2", "week10"), (-1, 1), (0.25, 0.5), (False, True)])
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, "mapping"])
+def test_groups_come_in_ascending_order(names, form):
+    labels = [names[1], names[0], names[0], names[1]]
+    mapping = dict(zip(NAMED.subjects[::-1], labels[::-1], strict=True))
+    groups = two_groups(NAMED, mapping if form == "mapping" else form(labels))
+    assert groups.names == tuple(map(str, names))
+    assert (groups.first.tolist(), groups.second.sum()) == ([False, True, True, False], 2)
