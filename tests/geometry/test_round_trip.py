@@ -28,8 +28,8 @@ AFFINES = {
 }
 
 
-def read(path, atlas=None, mask=None, images=()):
-    options = ReadOptions(parcellation=Parcellation(atlas, mask, images))
+def read(path, atlas=None, mask=None):
+    options = ReadOptions(parcellation=Parcellation(atlas, mask))
     return read_image(path, options)[0]
 
 

@@ -154,7 +154,9 @@ def own_labels(folder, names):
 )
 def test_each_subject_may_have_their_own_labels(tmp_path, names, turn):
     paths = [save_bold(tmp_path / f"sub-{name}_space-T1w_bold.nii", 0) for name in "ab"]
-    options = ReadOptions(parcellation=Parcellation(own_labels(tmp_path, names), None, paths))
+    options = ReadOptions(
+        parcellation=Parcellation(own_labels(tmp_path, names), None, images=paths)
+    )
     expected = nib.load(paths[1]).get_fdata()[2 * turn : 2 * turn + 2].mean((0, 1, 2))
     assert_allclose(read_image(paths[1], options)[0].values[:, 0], expected)
 
@@ -168,7 +170,9 @@ def test_label_images_that_are_not_one_a_subject_are_refused(tmp_path, atlas):
         ([tmp_path / "x.nii", atlas], "different regions"),
     ):
         with pytest.raises(InputError, match=cause):
-            read_image(paths[0], ReadOptions(parcellation=Parcellation(atlases, None, paths)))
+            read_image(
+                paths[0], ReadOptions(parcellation=Parcellation(atlases, None, images=paths))
+            )
 
 
 def test_an_image_at_the_scanners_angle_is_refused(tmp_path, atlas):
