@@ -9,6 +9,7 @@ from intersubject.arrays import Floats
 from intersubject.inference.marginal import kernels
 from intersubject.inference.marginal.group import BLOCK_VALUES, Group, region_blocks
 from intersubject.parallel import parallel_map
+from intersubject.thresholds.marginal import LEAST_SPREAD, MIN_ROWS
 
 _ALMOST_ONE = 1 - 2.0**-23
 _SMALL_JOB = 2**27
@@ -92,7 +93,7 @@ def _isc_of_block(
             kernels.paired_sums(scores, group.others(subject, pool))
             for subject, scores in enumerate(group.scores)
         ]
-    return summarise(_pearson(*np.swapaxes(sums, 0, 1)), summary)
+    return summarise(pearson(*np.swapaxes(sums, 0, 1)), summary)
 
 
 def _isfc_matrices(group: Group, targets: Group | None, pairwise: bool) -> Iterator[Floats]:
@@ -130,14 +131,14 @@ def correlate(first: Floats, second: Floats, complete: bool) -> Floats:
         has_a, has_b = ~np.isnan(first), ~np.isnan(second)
         rows = has_a.any(axis=1) & has_b.any(axis=1)
         first, second, has_a, has_b = first[rows], second[rows], has_a[rows], has_b[rows]
-        if len(first) < kernels.MIN_ROWS or any(
+        if len(first) < MIN_ROWS or any(
             (has.any(axis=0) != has.all(axis=0)).any() for has in (has_a, has_b)
         ):
             # A region is missing from some runs only, so each entry has its own rows.
             a, b = np.nan_to_num(first), np.nan_to_num(second)
             in_a, in_b = has_a.astype(np.float32), has_b.astype(np.float32)
             factors = [(in_a, in_b), (a, in_b), (in_a, b), (a * a, in_b), (in_a, b * b), (a, b)]
-            return _pearson(*(left.T @ right for left, right in factors))
+            return pearson(*(left.T @ right for left, right in factors))
         first, second = _zscores(first), _zscores(second)
     matrix = first.T @ second
     matrix /= len(first)
@@ -148,11 +149,12 @@ def _zscores(series: Floats) -> Floats:
     return Group.of([series], [len(series)]).scores[0]
 
 
-def _pearson(
+def pearson(
     count: Floats, sum_a: Floats, sum_b: Floats, sum_aa: Floats, sum_bb: Floats, sum_ab: Floats
 ) -> Floats:
+    """Return correlations from the count and the sums over the rows that both series have."""
     with np.errstate(invalid="ignore", divide="ignore"):
         spread_a, spread_b = sum_aa - sum_a**2 / count, sum_bb - sum_b**2 / count
         correlation = (sum_ab - sum_a * sum_b / count) / np.sqrt(spread_a * spread_b)
-    varies = (spread_a > 1e-6 * sum_aa) & (spread_b > 1e-6 * sum_bb)
-    return np.where(varies & (count >= kernels.MIN_ROWS), np.clip(correlation, -1, 1), np.nan)
+    varies = (spread_a > LEAST_SPREAD * sum_aa) & (spread_b > LEAST_SPREAD * sum_bb)
+    return np.where(varies & (count >= MIN_ROWS), np.clip(correlation, -1, 1), np.nan)

@@ -8,9 +8,8 @@ import numpy as np
 from numba import njit
 
 from intersubject.arrays import Floats
-
-MIN_ROWS = 3
-"""Two rows always correlate at ±1."""
+from intersubject.thresholds.marginal import CONSTANT_SPREAD
+from intersubject.thresholds.marginal import MIN_ROWS as MIN_ROWS
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
@@ -36,7 +35,7 @@ def standardise(series: Floats, out: Floats, spread: Floats, count: Floats) -> N
     scale = np.zeros(width)
     for j in range(width):
         spread[j] = np.sqrt(spread[j] / count[j])
-        if not spread[j] > 1e-12 * abs(mean[j]):
+        if not spread[j] > CONSTANT_SPREAD * abs(mean[j]):
             spread[j], count[j] = np.nan, 0.0
         scale[j] = 1.0 / spread[j]
     for t in range(n_rows):
@@ -112,3 +111,42 @@ def pair_products(scores: Floats, out: Floats) -> None:
                 for j in range(width):
                     out[pair, j] += scores[first, t, j] * scores[second, t, j]
                 pair += 1
+
+
+@_kernel
+def tapered(scores: Floats, taper: Floats) -> Floats:
+    """Return the scores times each row's weight, with zeros for what is missing."""
+    out = np.empty_like(scores)
+    for t in range(scores.shape[0]):
+        for j in range(scores.shape[1]):
+            value = scores[t, j]
+            out[t, j] = value * taper[t] if value == value else np.float32(0.0)
+    return out
+
+
+@_kernel
+def power_polynomials(spectra: np.ndarray) -> Floats:
+    """Sum over frequencies the products of each two, three and four subjects' powers.
+
+    These count pairs, triangles and squares of subjects. A fourth row is the first with each power
+    squared. `spectra` is frequency × subject × region.
+    """
+    n_frequencies, n_subjects, width = spectra.shape
+    totals = np.zeros((4, width))
+    two, three, four, doubled = totals[0], totals[1], totals[2], totals[3]
+    for f in range(n_frequencies):
+        one, pairs, triples = np.zeros(width), np.zeros(width), np.zeros(width)
+        squares = np.zeros(width)
+        for subject in range(n_subjects):
+            for j in range(width):
+                value = spectra[f, subject, j]
+                power = np.float64(value.real * value.real + value.imag * value.imag)
+                four[j] += triples[j] * power
+                triples[j] += pairs[j] * power
+                pairs[j] += one[j] * power
+                one[j] += power
+                doubled[j] += squares[j] * power * power
+                squares[j] += power * power
+        two += pairs
+        three += triples
+    return totals

@@ -11,9 +11,14 @@ import numpy as np
 from scipy import fft
 
 from intersubject.arrays import Floats, run_slices
+from intersubject.inference.marginal import kernels
 from intersubject.inference.marginal.group import BLOCK_VALUES, Group
-
-TAPER_ROWS = 10
+from intersubject.thresholds.marginal import (
+    LEAST_ISFC_VARIANCE,
+    MOSTLY_FADED,
+    TAPER_ROWS,
+    TAPER_SHARE,
+)
 
 
 def frequencies(n_rows: int) -> np.ndarray:
@@ -23,13 +28,19 @@ def frequencies(n_rows: int) -> np.ndarray:
 
 def coefficients(group: Group, run_lengths: Sequence[int]) -> np.ndarray:
     """Return frequency × subject × region coefficients of all runs, each series with norm 1."""
-    runs = []
-    for rows, n_rows in zip(run_slices(run_lengths), run_lengths, strict=True):
-        series = np.nan_to_num(group.scores[:, rows]) * _taper(n_rows)[:, None]
-        runs.append(fft.rfft(series, axis=1)[:, frequencies(n_rows)].swapaxes(0, 1))
-    spectra = np.ascontiguousarray(np.concatenate(runs))
-    norms = np.sqrt(_power(spectra).sum(axis=0))
-    spectra /= np.where(norms > 0, norms, 1)
+    n_subjects, _, width = group.scores.shape
+    counts = [len(frequencies(n_rows)) for n_rows in run_lengths]
+    spectra = np.empty((sum(counts), n_subjects, width), np.complex64)
+    tapers = [_taper(n_rows) for n_rows in run_lengths]
+    for subject, scores in enumerate(group.scores):
+        runs = [
+            fft.rfft(kernels.tapered(scores[rows], taper), axis=0)[1 : count + 1]
+            for rows, taper, count in zip(run_slices(run_lengths), tapers, counts, strict=True)
+        ]
+        parts = (runs[0] if len(runs) == 1 else np.concatenate(runs)).view(np.float32)
+        norms = np.sqrt(np.einsum("fj,fj->j", parts, parts).reshape(width, 2).sum(axis=1))
+        scale = np.repeat(1 / np.where(norms > 0, norms, 1), 2)
+        np.multiply(parts, scale, out=spectra[:, subject].view(np.float32))
     return spectra
 
 
@@ -49,20 +60,9 @@ def overlap(data: Sequence[Floats], run_lengths: Sequence[int]) -> float:
 
 def isc_moments(spectra: np.ndarray) -> tuple[Floats, Floats, Floats]:
     """Return each region's standard deviation, skewness and excess kurtosis under random phases."""
-    # Elementary symmetric polynomials of the subjects' powers count pairs, triangles and squares.
-    one, two, three, four, squares, doubled = np.zeros((6, *spectra[:, 0].shape))
-    for subject in range(spectra.shape[1]):
-        power = _power(spectra[:, subject]).astype(float)
-        four += three * power
-        three += two * power
-        two += one * power
-        one += power
-        doubled += squares * power**2
-        squares += power**2
-    variance = 2 * two.sum(axis=0)
-    variance[variance <= 0] = np.nan
-    fourth = (144 * four - 6 * doubled).sum(axis=0)
-    return np.sqrt(variance), 12 * three.sum(axis=0) / variance**1.5, fourth / variance**2
+    two, three, four, doubled = kernels.power_polynomials(spectra)
+    variance = np.where(two > 0, 2 * two, np.nan)
+    return np.sqrt(variance), 12 * three / variance**1.5, (144 * four - 6 * doubled) / variance**2
 
 
 def isfc_moments(near: np.ndarray, far: np.ndarray) -> tuple[Floats, Floats, Floats]:
@@ -81,7 +81,7 @@ def isfc_moments(near: np.ndarray, far: np.ndarray) -> tuple[Floats, Floats, Flo
         rows = slice(start, start + at_once)
         cross = near[rows].swapaxes(1, 2) @ far[rows].conj()
         twice += np.einsum("fjk,fjk->jk", cross, cross).real
-    deviation = np.sqrt(np.where(twice > 1e-5 * scale, twice / 2, np.nan))
+    deviation = np.sqrt(np.where(twice > LEAST_ISFC_VARIANCE * scale, twice / 2, np.nan))
 
     # The third cumulant weights each frequency by its power.
     a, b = near * pooled_a[:, None], far * pooled_b[:, None]
@@ -103,7 +103,7 @@ def inner(first: np.ndarray, second: np.ndarray) -> Floats:
 
 def middle_rows(run_lengths: Sequence[int]) -> tuple[np.ndarray, list[int]]:
     """Mark the rows that the taper does not mostly fade, and count them in each run."""
-    kept = [_taper(n_rows) > 0.4 for n_rows in run_lengths]
+    kept = [_taper(n_rows) > MOSTLY_FADED for n_rows in run_lengths]
     return np.concatenate(kept), [int(rows.sum()) for rows in kept]
 
 
@@ -114,6 +114,6 @@ def _power(spectra: np.ndarray) -> Floats:
 def _taper(n_rows: int) -> Floats:
     """Fade a run in and out: its ends hold transients of the scanner and of filters, which all
     subjects share whatever they watch, and a circular shift would join them abruptly."""
-    ramp = max(1, min(TAPER_ROWS, n_rows // 10))
+    ramp = max(1, min(TAPER_ROWS, int(n_rows * TAPER_SHARE)))
     from_end = np.minimum(np.arange(n_rows), np.arange(n_rows)[::-1]) + 0.5
     return (np.sin(np.pi / 2 * np.minimum(from_end / ramp, 1)) ** 2).astype(np.float32)

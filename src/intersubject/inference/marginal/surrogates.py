@@ -5,8 +5,9 @@ square, which no surrogate changes. So a surrogate costs one sum over subjects, 
 them is a matrix product at each frequency. A subject's regions all move together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -44,62 +45,98 @@ class Surrogates:
         return np.concatenate(runs)
 
 
+@dataclass(frozen=True, eq=False)
+class _Statistic:
+    """The sum over pairs of subjects, in place, with what a surrogate needs to be compared with it.
+
+    Attributes:
+        near: Frequency × subject × region coefficients.
+        far: Those of the targets, if there are any.
+        tests: The flat positions of the ISFC entries that are tested, or None for ISC.
+        own: The sum of subjects' own squares.
+        deviation: The standard deviation of the surrogates.
+        observed: The standardised statistic.
+        zscore: Its normal quantile.
+    """
+
+    near: np.ndarray
+    far: np.ndarray | None
+    tests: Indices | None
+    own: Floats
+    deviation: Floats
+    observed: Floats
+    zscore: Floats
+
+    @classmethod
+    def of(
+        cls, near: np.ndarray, far: np.ndarray | None, tests: Indices | None, overlap: float
+    ) -> Self:
+        if tests is None:
+            parts = near.reshape(-1, near.shape[2]).view(np.float32)
+            # Each series has norm 1, or is missing.
+            own = np.einsum("fj,fj->j", parts, parts).reshape(-1, 2).sum(axis=1).round()
+            deviation, skewness, kurtosis = spectra.isc_moments(near)
+        else:
+            sides = (near, near if far is None else far)
+            own = spectra.inner(*sides).ravel()[tests]
+            deviation, skewness, kurtosis = (m.ravel()[tests] for m in spectra.isfc_moments(*sides))
+        in_place = np.ones((len(near), 1, near.shape[1]), np.complex64)
+        observed = (_squares(in_place, near, far, tests)[0] - own) / deviation / np.sqrt(overlap)
+        zscore = normal_score(observed, skewness, kurtosis)
+        return cls(near, far, tests, own, deviation, observed, zscore)
+
+
 def isc_test(data: Sequence[Floats], surrogates: Surrogates) -> Outcome:
     """Test each region, a block of regions at a time."""
-    (n_rows, width), runs = data[0].shape, surrogates.run_lengths
-    overlap = spectra.overlap(data, runs)
-    parts = []
-    for columns in region_blocks(width, max(len(data), BATCH) * n_rows):
-        near = spectra.coefficients(Group.of(data, runs, columns), runs)
-        own = (np.abs(near) ** 2).sum(axis=(0, 1), dtype=float)
-        moments = spectra.isc_moments(near)
-        parts.append(_test(near, None, None, own, moments, overlap, surrogates))
-    return Outcome.over_tests(parts)
+    statistics = _isc_statistics(data, surrogates.run_lengths)
+    return Outcome.over_tests([_test(statistic, surrogates) for statistic in statistics])
 
 
 def isfc_test(
     data: Sequence[Floats], targets: Sequence[Floats] | None, tests: Indices, surrogates: Surrogates
 ) -> Outcome:
     """Test the entries of the ISFC matrix whose flat positions are `tests`."""
-    runs = surrogates.run_lengths
+    return _test(_isfc_statistic(data, targets, tests, surrogates.run_lengths), surrogates)
+
+
+def isc_zscores(data: Sequence[Floats], run_lengths: Sequence[int]) -> Floats:
+    """Return each region's z from the surrogates' moments alone, without drawing any."""
+    return np.concatenate([statistic.zscore for statistic in _isc_statistics(data, run_lengths)])
+
+
+def isfc_zscores(
+    data: Sequence[Floats], targets: Sequence[Floats], run_lengths: Sequence[int]
+) -> Floats:
+    """Return the region × target z from the surrogates' moments alone, without drawing any."""
+    tests = np.arange(data[0].shape[1] * targets[0].shape[1])
+    return _isfc_statistic(data, targets, tests, run_lengths).zscore.reshape(data[0].shape[1], -1)
+
+
+def _isc_statistics(data: Sequence[Floats], runs: Sequence[int]) -> Iterator[_Statistic]:
+    (n_rows, width), overlap = data[0].shape, spectra.overlap(data, runs)
+    for columns in region_blocks(width, max(len(data), BATCH) * n_rows):
+        near = spectra.coefficients(Group.of(data, runs, columns), runs)
+        yield _Statistic.of(near, None, None, overlap)
+
+
+def _isfc_statistic(
+    data: Sequence[Floats], targets: Sequence[Floats] | None, tests: Indices, runs: Sequence[int]
+) -> _Statistic:
     near = spectra.coefficients(Group.of(data, runs), runs)
     far = None if targets is None else spectra.coefficients(Group.of(targets, runs), runs)
-    sides = (near, near if far is None else far)
-    moments = [moment.ravel()[tests] for moment in spectra.isfc_moments(*sides)]
-    own = spectra.inner(*sides).ravel()[tests]
-    return _test(near, far, tests, own, moments, spectra.overlap(data, runs), surrogates)
+    return _Statistic.of(near, far, tests, spectra.overlap(data, runs))
 
 
-def _test(
-    near: np.ndarray,
-    far: np.ndarray | None,
-    tests: Indices | None,
-    own: Floats,
-    moments: Sequence[Floats],
-    overlap: float,
-    surrogates: Surrogates,
-) -> Outcome:
-    deviation, skewness, kurtosis = moments
-    in_place = np.ones((len(near), 1, near.shape[1]), np.complex64)
-    observed = (_squares(in_place, near, far, tests)[0] - own) / deviation / np.sqrt(overlap)
-    shared = (surrogates, near, far, tests, own, deviation, observed)
-    tallies = parallel_map(_tally, range(0, surrogates.n_resamples, BATCH), *shared)
-    zscore = normal_score(observed, skewness, kurtosis)
-    return Outcome(observed, zscore, Tally.over_resamples(tallies), np.full_like(zscore, np.nan))
+def _test(statistic: _Statistic, surrogates: Surrogates) -> Outcome:
+    tallies = parallel_map(_tally, range(0, surrogates.n_resamples, BATCH), surrogates, statistic)
+    stderr = np.full_like(statistic.zscore, np.nan)
+    return Outcome(statistic.observed, statistic.zscore, Tally.over_resamples(tallies), stderr)
 
 
-def _tally(
-    start: int,
-    surrogates: Surrogates,
-    near: np.ndarray,
-    far: np.ndarray | None,
-    tests: Indices | None,
-    own: Floats,
-    deviation: Floats,
-    observed: Floats,
-) -> Tally:
-    squares = _squares(surrogates.turns(start, near.shape[1]), near, far, tests)
-    return Tally.of((squares - own) / deviation, observed)
+def _tally(start: int, surrogates: Surrogates, statistic: _Statistic) -> Tally:
+    turns = surrogates.turns(start, statistic.near.shape[1])
+    squares = _squares(turns, statistic.near, statistic.far, statistic.tests)
+    return Tally.of((squares - statistic.own) / statistic.deviation, statistic.observed)
 
 
 def _squares(
