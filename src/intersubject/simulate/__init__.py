@@ -1,5 +1,6 @@
 """Simulated data with known edges."""
 
+from intersubject.simulate.dyads import eeg_dyads, fnirs_dyads
 from intersubject.simulate.fmri import SimulatedSubjects, factor_covariance, fmri_subjects
 from intersubject.simulate.paper import Design, design_2017, design_2021
 
@@ -8,6 +9,8 @@ __all__ = [
     "SimulatedSubjects",
     "design_2017",
     "design_2021",
+    "eeg_dyads",
     "factor_covariance",
     "fmri_subjects",
+    "fnirs_dyads",
 ]

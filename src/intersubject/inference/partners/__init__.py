@@ -1,0 +1,1 @@
+"""Edges between the roles of dyads, judged against people who never met."""

@@ -1,0 +1,185 @@
+"""Each dyad's coupling at every edge, beside what re-paired people or trials give."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from intersubject.arrays import Flags, Floats
+from intersubject.inference.partners import task
+from intersubject.inference.partners.clearing import Clearing, clearing
+from intersubject.inference.partners.products import (
+    Profiles,
+    column_sums,
+    products,
+    repaired,
+    squared,
+    variances,
+)
+from intersubject.inference.partners.rows import Grid
+from intersubject.thresholds.dyads import (
+    FEWEST_REPAIRED_DYADS,
+    FEWEST_TRIALS,
+    STRANGER_PAIRS,
+    STRANGERS_A_DYAD,
+)
+
+Unit = Literal["dyads", "trials"]
+
+
+class Strangers(NamedTuple):
+    """Sums over re-paired units, for each edge.
+
+    Attributes:
+        squares: Of their squared products.
+        variance: Of the variance that the formula gives those.
+        dof: How many of the pairs are independent.
+    """
+
+    squares: Floats
+    variance: Floats
+    dof: int
+
+
+@dataclass(frozen=True, eq=False)
+class Couplings:
+    """What the tests of dyads start from. The first three are dyad × channel × channel.
+
+    Attributes:
+        sums: Sums of products of the partners' residuals, complex for coherence.
+        variances: Their variances if the partners are unrelated.
+        norms: What divides them to give a partial correlation or coherency.
+        inflation: The factor on summed variances, since centring makes dyads depend on each other.
+        repaired: What was re-paired.
+        strangers: What that gave, if anything was.
+        shared: What mismatched people or trials have in common, if anything was re-paired.
+        clearings: Each role's regressions.
+        n_rows: The independent rows of all dyads.
+    """
+
+    sums: np.ndarray
+    variances: Floats
+    norms: Floats
+    inflation: float
+    repaired: tuple[Unit, ...]
+    strangers: Strangers | None
+    shared: task.Shared | None
+    clearings: list[Clearing]
+    n_rows: int
+
+    @property
+    def squares_inflation(self) -> float:
+        """The same factor for squared magnitudes, whose correlation is the square of theirs."""
+        return 1 + (self.inflation - 1) ** 3
+
+
+def repairable(present: Flags) -> tuple[Unit, ...]:
+    """Return what can be re-paired, given dyad × run × row flags."""
+    dyads: tuple[Unit, ...] = ("dyads",) if len(present) >= FEWEST_REPAIRED_DYADS else ()
+    return (
+        (*dyads, "trials") if np.any(present, axis=2).sum(axis=1).min() >= FEWEST_TRIALS else dyads
+    )
+
+
+def couplings(grid: Grid, *, repair: bool) -> Couplings:
+    """Clear each person of their own other channels and of the task, and multiply the partners."""
+    units = repairable(grid.present) if repair else ()
+    present = grid.present.reshape(len(grid.present), -1)
+    whole, own, clearings = [], [], []
+    for rows, counts in zip(grid.roles, grid.counts, strict=True):
+        flat = varying = rows.reshape(*present.shape, -1)
+        if "trials" in units:
+            each = [task.centred(*dyad) for dyad in zip(rows, grid.present, strict=True)]
+            varying = np.stack(each).reshape(flat.shape)
+        clearings.append(clearing(varying, present.sum(axis=1), counts))
+        whole.append(flat @ clearings[-1].filters)
+        own.append(varying @ clearings[-1].filters if "trials" in units else whole[-1])
+
+    trials = np.mean([task.inflation(dyad) for dyad in grid.present]) if "trials" in units else 1
+    compare = _across_dyads if "dyads" in units else _across_trials if units else _as_recorded
+    found = compare(whole, own, grid.present)
+    strangers = found.strangers
+    if strangers and "dyads" in units:
+        strangers = strangers._replace(variance=strangers.variance * trials)
+    first, second = (e * c.retained[:, None] for e, c in zip(found.energy, clearings, strict=True))
+    return Couplings(
+        found.sums,
+        found.variances * trials,
+        np.sqrt(first[:, :, None] * second[:, None]),
+        task.inflation(present) if "dyads" in units else 1.0,
+        units,
+        strangers,
+        found.shared,
+        clearings,
+        int(grid.counts.min(axis=0).sum()),
+    )
+
+
+class _Compared(NamedTuple):
+    sums: np.ndarray
+    variances: Floats
+    energy: list[Floats]
+    strangers: Strangers | None = None
+    shared: task.Shared | None = None
+
+
+def _matched(first: Profiles, second: Profiles) -> _Compared:
+    energy = [column_sums(role.in_time).astype(float) for role in (first, second)]
+    return _Compared(products(first.rows, second.rows), variances(first, second), energy)
+
+
+def _as_recorded(whole: list[np.ndarray], own: list[np.ndarray], present: Flags) -> _Compared:
+    return _matched(*map(Profiles.of, own))
+
+
+def _across_dyads(whole: list[np.ndarray], own: list[np.ndarray], present: Flags) -> _Compared:
+    present = present.reshape(len(present), -1)
+    roles = [
+        Profiles.of(task.damped(task.centred(rows, present), present, rows.sum(axis=0)))
+        for rows in own
+    ]
+    found = _matched(*roles)
+    strangers = _strangers(roles, present, found.sums, STRANGERS_A_DYAD)
+    noise = roles if own[0] is whole[0] else [Profiles.of(task.centred(w, present)) for w in whole]
+    return found._replace(strangers=strangers, shared=task.shared(whole, present, noise))
+
+
+def _across_trials(whole: list[np.ndarray], own: list[np.ndarray], present: Flags) -> _Compared:
+    each, strangers, shared = [], [], []
+    for dyad, flags in enumerate(present):
+        used = flags.any(axis=1)
+        before, after = (
+            [rows[dyad].reshape(*flags.shape, -1)[used] for rows in stage] for stage in (whole, own)
+        )
+        roles = [Profiles.of(rows) for rows in after]
+        each.append(_matched(*roles))
+        strangers.append(_strangers(roles, flags[used], each[-1].sums, 1))
+        shared.append(task.shared(before, flags[used], roles))
+    return _Compared(
+        np.array([dyad.sums.sum(axis=0) for dyad in each]),
+        np.array([dyad.variances.sum(axis=0) for dyad in each]),
+        [np.array([dyad.energy[role].sum(axis=0) for dyad in each]) for role in range(2)],
+        Strangers(*map(sum, zip(*strangers, strict=True))),  # type: ignore[arg-type]
+        task.Shared(*map(sum, zip(*shared, strict=True))),  # type: ignore[arg-type]
+    )
+
+
+def _strangers(roles: list[Profiles], present: Flags, sums: np.ndarray, least: int) -> Strangers:
+    """Pair each centred unit with at least `least` others, as far as there are any."""
+    n_units, counts = len(present), present.sum(axis=0)
+    n_shifts = min(max(-(-STRANGER_PAIRS // n_units), least), n_units - 1)
+    # Centring spreads the real pairs' mean product over the others, with the opposite sign.
+    mean = sums.sum(axis=0) / counts[counts > 1].sum()
+    spread = present / (counts - 1).clip(1)
+    squares, variance = np.zeros((2, *mean.shape))
+    count = 0
+    for shift in (1 + index * (n_units - 1) // n_shifts for index in range(n_shifts)):
+        found, expected = repaired(roles[0], roles[1], shift)
+        overlap = np.vecdot(spread, np.roll(present, -shift, axis=0))
+        found += overlap[:, None, None] * mean
+        squares += squared(found).sum(axis=0)
+        variance += expected.sum(axis=0)
+        count += int(np.count_nonzero(overlap))
+    # Putting the mean product back used up a little of each one's variance.
+    variance *= 1 - (n_units - 1) ** -3.0
+    return Strangers(squares, variance, min(count, n_units * (n_units - 2)))

@@ -1,0 +1,144 @@
+"""Find narrow lines, such as mains hum, that several people carry.
+
+A line has one phase throughout a room, so it links every channel of one person to every channel of
+another. Frequencies are in cycles a row.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import fft, ndimage
+
+from intersubject.arrays import Flags, Floats, Indices, run_slices
+from intersubject.thresholds import dyads as limits
+from intersubject.whitening.notch import stretch_rows
+from intersubject.whitening.spectrum import row_energy
+
+_TINY = 1e-30
+
+
+def find_lines(people: Sequence[Floats], run_lengths: Sequence[int], tr: float | None) -> Floats:
+    """Return the frequencies of peaks that people share, too narrow and fast to be their signal.
+
+    A loud line stands out in each person's spectrum. A faint one may not, yet still add up over
+    many epochs; it is found by being coherent between people at one frequency alone.
+    """
+    length = min(stretch_rows(tr), int(np.median(run_lengths)))
+    allowed = _could_be_lines(length, sum(run_lengths), tr)
+    if len(people) < 2 or not allowed.any():
+        return np.empty(0)
+    rows = _stretches(run_lengths, length)
+    carriers, height = np.zeros((2, len(allowed)))
+    coherence = _Coherence()
+    for person in people:
+        step = -(-person.shape[1] // limits.MOST_SEARCHED_CHANNELS)
+        coefficients = _sphered(person[:, ::step][rows], allowed)
+        power = row_energy(coefficients.view(np.float32)) + _TINY
+        level = _higher_side(power.mean(axis=1))
+        carriers += _steadily_loud(power, level)
+        height += (power.mean(axis=1) / level - 1).clip(0)
+        coherence.add(coefficients / np.sqrt(level).astype(np.float32)[:, None, None], level)
+    loud = carriers >= max(limits.LINE_CARRIERS * len(people), 2)
+    faint, size = coherence.peaks()
+    # Where a line is coherent, that shows its place free of the background.
+    height = np.where(ndimage.binary_dilation(faint), size, height)
+    found = allowed & (loud | faint) & (height == ndimage.maximum_filter1d(height, 3))
+    return np.array([_centre(height, step) / length for step in np.flatnonzero(found).tolist()])
+
+
+def _steadily_loud(power: Floats, level: Floats) -> Flags:
+    """Return the frequencies that are over `level` in most stretches. A rhythm waxes and wanes."""
+    weak = np.sort(power, axis=1)[:, int(limits.WEAK_STRETCHES * power.shape[1])]
+    # Few stretches or channels make a spectrum rough, and then a peak must be higher.
+    roughness = np.ptp(np.quantile(np.log(power.mean(axis=1) / level), [0.5, 0.84]))
+    return weak > level * max(limits.LINE_RATIO, np.exp(limits.LINE_DEVIATIONS * roughness))
+
+
+class _Coherence:
+    """How alike people are, at each frequency, in the way that their stretches resemble each other.
+
+    With K the products of one person's different stretches, Σ K₁ K̄₂ is the sum of all squared
+    cross-spectra between two people, less what chance gives. Sums over people give every pair's.
+    """
+
+    def __init__(self) -> None:
+        self._sums: list[np.ndarray] = []
+        self._n_people = 0
+
+    def add(self, coefficients: np.ndarray, level: Floats) -> None:
+        """Take a person's frequency × stretch × channel values, divided by the root of `level`."""
+        n_blocks = -(-coefficients.shape[1] // limits.STRETCHES_A_BLOCK)
+        products = np.hstack(
+            [
+                (block @ block.conj().mT)[:, *np.triu_indices(block.shape[1], 1)]
+                for block in np.array_split(coefficients, n_blocks, axis=1)
+            ]
+        )
+        squares = np.abs(products).astype(float) ** 2
+        terms = [products, squares, row_energy(squares) * squares.shape[1], np.log(level)]
+        self._sums = list(map(np.add, self._sums, terms)) if self._sums else terms
+        self._n_people += 1
+
+    def peaks(self) -> tuple[Flags, Floats]:
+        """Return the frequencies that alone are coherent, and the shared power at each."""
+        products, squares, fourth_powers, log_level = self._sums
+        shared = (np.abs(products).astype(float) ** 2 - squares).sum(axis=1)
+        variance = (squares**2).sum(axis=1) - fourth_powers
+        size = shared.clip(0) * np.exp(2 * log_level / self._n_people)
+        clear = shared > limits.LINE_COHERENCE * np.sqrt(variance.clip(_TINY))
+        return clear & (size > limits.LINE_COHERENCE_RATIO * _higher_side(size, np.max)), size**0.5
+
+
+def _could_be_lines(length: int, n_rows: int, tr: float | None) -> Flags:
+    """Return the frequencies at which a narrow peak can be neither a task nor a rhythm."""
+    cycles = np.arange(length // 2 + 1)
+    allowed = cycles >= limits.CYCLES_A_STRETCH
+    if tr is None:
+        allowed &= cycles * n_rows >= limits.FEWEST_LINE_CYCLES * length
+    else:
+        fast = limits.FASTEST_NARROW_RHYTHM * tr * length
+        allowed |= cycles >= max(fast, limits.CYCLES_A_SHORT_STRETCH)
+    allowed[-1] = False
+    return allowed
+
+
+def _stretches(run_lengths: Sequence[int], length: int) -> Indices:
+    """Return the rows of stretches that lie within runs."""
+    runs = run_slices(run_lengths)
+    starts = np.concatenate([np.arange(run.start, run.stop - length + 1, length) for run in runs])
+    step = -(-len(starts) * length // limits.MOST_SEARCHED_ROWS)
+    return starts[::step, None] + np.arange(length)
+
+
+def _sphered(stretches: Floats, allowed: Flags) -> np.ndarray:
+    """Turn stretch × time × channel values into frequency × stretch × decorrelated channel.
+
+    A line that is faint in every channel can be loud in their differences, which the tests use.
+    """
+    steps = np.diff(stretches, axis=1, append=stretches[:, -1:])
+    steps[np.isnan(steps)] = 0
+    sizes = np.sqrt(np.einsum("stc,stc->c", steps, steps, dtype=float))
+    window = np.hanning(steps.shape[1])[:, None] / np.where(sizes > 0, sizes, np.inf)
+    coefficients = fft.rfft((steps * window).astype(np.float32), axis=1).swapaxes(0, 1)
+    # Every frequency gets the same say in the covariance, so that a line cannot hide itself.
+    sample = coefficients[allowed]
+    sample /= np.linalg.norm(sample.reshape(len(sample), -1), axis=1)[:, None, None] + _TINY
+    sample = sample.reshape(-1, sample.shape[2])
+    variances, axes = np.linalg.eigh((sample.conj().T @ sample).real.astype(float))
+    kept = variances > limits.EMPTY_VARIANCE * variances.mean()
+    return coefficients @ (axes / np.sqrt(np.where(kept, variances, np.inf))).astype(np.complex64)
+
+
+def _higher_side(values: Floats, summary: Callable[..., Floats] = np.median) -> Floats:
+    """Return, for each frequency, the level just under it or just over it, whichever is higher."""
+    near, far = limits.NEAREST_NEIGHBOUR, limits.FARTHEST_NEIGHBOUR
+    # Beyond the ends there is nothing, so that a line there is not compared with its own mirror.
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, far), 2 * far + 1)
+    below, above = windows[:, : far - near + 1], windows[:, far + near :]
+    return np.maximum(summary(below, axis=1), summary(above, axis=1))
+
+
+def _centre(power: Floats, step: int) -> float:
+    """Place a peak between frequencies, from the shape that a Hann window gives it."""
+    below, at, above = np.sqrt(power[step - 1 : step + 2])
+    return step + 2 * (above - below) / (below + 2 * at + above)
