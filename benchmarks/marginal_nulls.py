@@ -14,7 +14,7 @@ from scipy import signal
 
 import intersubject as isa
 from benchmarks.speed.harness import data_folder
-from intersubject.analyses.marginal_tests import isc_test, isfc_test
+from intersubject.analyses.correlation.tests import isc_test, isfc_test
 
 N_REGIONS = 40
 

@@ -5,10 +5,11 @@ import pandas as pd
 
 import intersubject as isa
 from benchmarks.calibration.recordings import forrest, song, song_ids
-from intersubject.analyses.prepare import prepare
 from intersubject.inference.conditional.run import conditional_test
 from intersubject.inference.conditional.screen import Budget
 from intersubject.inference.multiplicity import benjamini_hochberg
+from intersubject.pipeline.design import GROUP
+from intersubject.pipeline.prepare import prepare
 from intersubject.simulate.fmri import filter_rows
 
 
@@ -64,8 +65,8 @@ def stability() -> pd.DataFrame:
     }
     counts = {}
     for name, subjects in recordings.items():
-        rows = prepare(isa.as_study(subjects), group=True, independent=False).rows
-        tests = (conditional_test(rows, group=True, fdr=0.05, budget=b) for b in budgets.values())
-        pvalues = (test.statistics.columns["pvalue"] for test in tests)
+        rows = prepare(isa.as_study(subjects), GROUP).rows
+        tests = (conditional_test(GROUP.model, rows, 0.05, budget=b) for b in budgets.values())
+        pvalues = (test.statistics.pvalue for test in tests)
         counts[name] = [(benjamini_hochberg(p, len(p)) <= 0.05).sum() for p in pvalues]
     return pd.DataFrame(counts, index=list(budgets)).T

@@ -5,17 +5,21 @@ import pandas as pd
 
 import intersubject as isa
 from benchmarks.calibration.designs import Design, Draw
-from intersubject.analyses.edges import edge_test
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.screen import Budget, sparse_components
 from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
+from intersubject.pipeline.conditional import conditional_graphs
+from intersubject.pipeline.design import design_of
+from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.pipeline.prepare import prepare
 
 
 def score(draw: Draw) -> dict[str, float]:
     """Return the error rates and power of one analysis."""
     group = len(draw.subjects) > 2
     try:
-        test = edge_test(isa.as_study(draw.subjects), group, "conditional", False, 0.05, None, None)
+        recordings = Inputs().study(draw.subjects)
+        test = conditional_graphs(prepare(recordings, design_of(recordings)), Rates())
     except isa.NoValidTestError:
         return {"refused": 1.0}
     edges = test.edges
@@ -40,7 +44,7 @@ def score(draw: Draw) -> dict[str, float]:
         scores["true covered"] = covered[real].mean()
         scores["F-score"] = 2 * found[real].sum() / (found.sum() + real.sum())
         if real.sum() <= 30:
-            scores["power, nodes known"] = _given_nodes(test.conditional.model, index, real, group)
+            scores["power, nodes known"] = _given_nodes(test.fit.model, index, real, group)
     return scores
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import intersubject as isa
 from benchmarks.speed.harness import Measurement, Row, best_time, data_folder, isolated
-from intersubject.analyses.marginal_tests import isc_test
+from intersubject.analyses.correlation.tests import isc_test
 
 PEER_SURROGATES = 3
 

@@ -1,6 +1,7 @@
 """The errors that the package raises on purpose. Each message is one line that names the cause."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -21,3 +22,9 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
         names = list(map(repr, choices))
         allowed = " or ".join(names) if len(names) == 2 else f"one of {', '.join(names)}"
         raise InputError(f"{name} must be {allowed}, not {value!r}")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")

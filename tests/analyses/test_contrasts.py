@@ -16,7 +16,7 @@ def with_and_without(n_subjects, n_rows):
 def assert_found(edges, truth):
     assert np.array_equal(edges.significant, truth.edges)
     assert (edges.zscore[truth.edges] > 0).all()
-    assert (edges.partial_correlation[truth.edges] > 0).all()
+    assert (edges.effect[truth.edges] > 0).all()
     ratio = edges.estimate[truth.edges] / truth.cross_precision[truth.edges]
     assert 0.6 < ratio.mean() < 1.5
 
@@ -128,7 +128,7 @@ def test_participants_as_people_type_them(tmp_path):
         ("aaabbbc", {}, "name the two"),
         ("aaabbbc", {"between": ("a", "d")}, "cannot compare"),
         ("aaabbb", {}, "as many group labels"),
-        ("aaabbbb", {"n_permutations": 10}, "200 or more"),
+        ("aaabbbb", {"n_permutations": 10}, "at least 200"),
     ],
 )
 def test_bad_groups_are_refused(labels, options, message):

@@ -140,10 +140,10 @@ def test_past_the_size_limit_the_same_discoveries_are_kept_sparsely(monkeypatch)
     dense = isa.infer_edges(x, y)
     monkeypatch.setattr("intersubject.inference.statistics.MOST_STORED", 1000)
     kept = isa.infer_edges(x, y)
-    assert sparse.issparse(kept.pvalue)
+    assert sparse.issparse(kept.significant)
     assert dense.n_significant >= 6
     np.testing.assert_array_equal(kept.significant.toarray(), dense.significant)
-    np.testing.assert_array_equal(kept.zscore.toarray() != 0, dense.pvalue < kept.cutoff)
+    np.testing.assert_array_equal(np.isfinite(kept.zscore.toarray()), dense.pvalue < kept.cutoff)
     found = dense.significant
     np.testing.assert_allclose(kept.qvalue.toarray()[found], dense.qvalue[found], rtol=1e-6)
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
 import intersubject as isa
-from intersubject.analyses.marginal_tests import METHODS, isc_test, isfc_test
+from intersubject.analyses.correlation.tests import METHODS, isc_test, isfc_test
 from intersubject.parallel import workers
 
 

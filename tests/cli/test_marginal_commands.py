@@ -34,7 +34,7 @@ def run(tmp_path, frames):
 def test_isc_saves_the_test_the_subjects_values_and_windows(run, frames):
     saved = run("isc", "--window", 40, "--step", 20)
     assert saved.edges.significant.all()
-    assert_allclose(saved.tables["isc"].isc, isa.isc(frames).ravel(), atol=1e-5)
+    assert_allclose(saved.tables["isc"].leave_one_out_isc, isa.isc(frames).ravel(), atol=1e-5)
     assert saved.tables["windows"].start.tolist() == [0] * 3 + [20] * 3 + [40] * 3
 
 

@@ -14,6 +14,8 @@ COLUMNS = [
     "region_a",
     "region_b",
     "partial_correlation",
+    "partial_correlation_low",
+    "partial_correlation_high",
     "estimate",
     "ci_low",
     "ci_high",

@@ -16,10 +16,10 @@ from intersubject.simulate import design_2017
 
 
 def run(x, y, options=None):
-    result = untangle_and_chord(stats.zscore(x), stats.zscore(y), options or ChordOptions())
+    result, passes = untangle_and_chord(stats.zscore(x), stats.zscore(y), options or ChordOptions())
     columns = {name: values.reshape(result.shape) for name, values in result.columns.items()}
     qvalue = benjamini_hochberg(result.columns["pvalue"], result.n_tests).reshape(result.shape)
-    return columns | {"found": qvalue < 0.05, "details": result.details}
+    return columns | {"found": qvalue < 0.05, "details": {"passes": passes}}
 
 
 def scores_on_factors(options):
@@ -61,7 +61,7 @@ def test_unequal_subjects_get_estimates_and_signs_right(options):
     y[:, 4] += 0.75 * x[:, 1]
     result = run(x, y, options)
     assert result["estimate"][1, 4] == pytest.approx(-0.6 / (1 - 0.6**2), abs=0.05)
-    assert result["partial_correlation"][1, 4] == pytest.approx(0.6, abs=0.03)
+    assert result["effect"][1, 4] == pytest.approx(0.6, abs=0.03)
     assert result["zscore"][1, 4] == result["zscore"].max() > 20
 
 

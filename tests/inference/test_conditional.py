@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import intersubject as isa
-from intersubject.inference.conditional.conditioning import Conditioning, Side
+from intersubject.inference.conditional.conditioning import Conditioning, RegionAxes
 from intersubject.inference.conditional.flips import balanced_flips
 from intersubject.inference.conditional.pairs import Block, Listed
 from intersubject.inference.conditional.regression import Regression
@@ -18,7 +18,9 @@ BLOCK = Block(np.arange(12), np.arange(12, 24))
 def regressed(seed, nodes, components):
     x, y = isa.simulate.design_2017(24, 4, seed=seed).sample(80, seed)
     data = np.hstack([x, y])
-    conditioning = Conditioning.of([Side([x]), Side([y])], np.array(nodes, int), components)
+    conditioning = Conditioning.of(
+        [RegionAxes([x]), RegionAxes([y])], np.array(nodes, int), components
+    )
     return data, conditioning, Regression.of(data.T @ data, conditioning)
 
 
@@ -27,7 +29,7 @@ def test_the_true_active_nodes_give_the_cross_precision_whatever_is_added(seed, 
     design = isa.simulate.design_2017(24, 3, seed=seed)
     cross = design.cross_precision
     nodes = np.r_[np.flatnonzero(cross.any(axis=1)), 12 + np.flatnonzero(cross.any(axis=0))]
-    sides = [Side([side]) for side in design.sample(30, seed)]
+    sides = [RegionAxes([side]) for side in design.sample(30, seed)]
     conditioning = Conditioning.of(sides, nodes, [n_components] * 2)
     regression = Regression.of(design.covariance, conditioning)
     value, _ = regression.entries(BLOCK, design.covariance[:12, 12:])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import intersubject as isa
-from intersubject.analyses.marginal_analysis import marginal_analysis
+from intersubject.analyses.correlation.analysis import marginal_analysis
 from intersubject.report.page import render_report
 
 EVENTS = pd.DataFrame({"onset": [0, 300], "duration": 300, "trial_type": ["day", "night"]})

@@ -10,17 +10,24 @@ import pytest
 from intersubject.report import tables
 from intersubject.report.methods import describe_methods
 from intersubject.report.page import render_report
-from intersubject.results.bundle import Results
-from tests.results.examples import edges_from, everything, planted, region_info, sparse_edges
+from intersubject.results.records.conditional import Conditional, GroupConditional
+from tests.results.examples import (
+    edges_from,
+    everything,
+    planted,
+    region_info,
+    results_of,
+    sparse_edges,
+)
 
 
 def located(edges, **arrays):
     regions = region_info(edges.regions_a).rename_axis("region").reset_index()
-    return Results(edges, {}, tables={"regions": regions}, arrays=arrays)
+    return results_of(edges, {}, tables={"regions": regions}, arrays=arrays)
 
 
 def test_no_edge_is_reported_with_what_could_have_been_seen():
-    page = render_report(Results(edges_from(planted(50, [])), {}))
+    page = render_report(results_of(edges_from(planted(50, [])), {}))
     assert "No significant edge was found" in page
     assert "partial correlation of about 0.2 would have been found 80%" in page
 
@@ -35,7 +42,7 @@ def test_no_edge_is_reported_with_what_could_have_been_seen():
     ],
 )
 def test_edges_alone_are_enough_for_a_page(edges, headline):
-    assert f"<h1>{headline}" in render_report(Results(edges, {}))
+    assert f"<h1>{headline}" in render_report(results_of(edges, {}))
 
 
 def test_the_page_stays_small_at_400_regions_with_most_edges_significant():
@@ -57,20 +64,16 @@ def test_the_page_stays_small_at_voxel_size():
 def test_the_methods_follow_the_settings():
     results = everything()
 
-    def methods(details, summary=results.summary, **changes):
-        statistics = replace(results.edges.statistics, details=details)
-        edges = replace(results.edges, statistics=statistics, **changes)
-        text, references = describe_methods(replace(results, edges=edges, summary=summary))
+    def methods(record, **changes):
+        edges = replace(results.edges, record=record, **changes)
+        text, references = describe_methods(replace(results, edges=edges))
         return " ".join([text, *references])
 
-    sparse = methods({"conditioning": {"mode": "sparse", "regions": 7, "components": 4}})
+    conditioning = {"mode": "sparse", "regions": 7, "components": 4}
+    sparse = methods(GroupConditional(conditioning=conditioning, rows={"kept": 650}))
     for phrase in ("7 active regions", "whitened", "650 independent", "Hochberg Y", "flipped"):
         assert phrase in sparse
-    full = methods(
-        {"conditioning": {"mode": "full"}},
-        {"settings": {"independent": True}},
-        fwer=0.01,
-    )
+    full = methods(Conditional(conditioning={"mode": "full"}, independent=True), fwer=0.01)
     for phrase in ("given all other regions", "independent samples", "Holm S", "rate of 1%"):
         assert phrase in full
     for phrase in ("STRINGS", "whitened", "spectra", "Hochberg"):

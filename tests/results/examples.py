@@ -5,9 +5,11 @@ import pandas as pd
 from scipy import sparse, special
 
 from intersubject.inference.statistics import Statistics
-from intersubject.results.bundle import Results
+from intersubject.results.bundle import Question, Results
 from intersubject.results.edges import Edges
-from intersubject.results.summaries import summary_tables
+from intersubject.results.records.conditional import Conditional, GroupConditional
+from intersubject.results.records.correlation import Correlation
+from intersubject.results.tables import summary_tables
 
 AWKWARD = ("=1+1", "<b>x", "NA", "007", "-1", "12", "'quoted", 'a\t"b"', "$\\x$", "</script>", "視")
 
@@ -18,7 +20,7 @@ def columns_of(z):
         "stderr": np.full(z.shape, 0.1),
         "zscore": z,
         "pvalue": 2 * special.ndtr(-np.abs(z)),
-        "partial_correlation": np.tanh(z / 25),
+        "effect": np.tanh(z / 25),
     }
 
 
@@ -31,8 +33,14 @@ def edges_from(z, names=None, names_b=None, *, group=False, method=None, **rates
     if group:
         columns["kind"] = np.where(np.eye(len(z), dtype=bool), "same-region", "stimulus")
     statistics = Statistics.from_dense(columns, symmetric=group, dof=600)
-    method = method or ("group-conditional" if group else "conditional")
-    return Edges(statistics, names, None if z.ndim == 1 else names_b or names, method, **rates)
+    record = GroupConditional() if group else Conditional()
+    if method:
+        record = Correlation(method=method, measure="isc" if z.ndim == 1 else "isfc")
+    return Edges(statistics, names, None if z.ndim == 1 else names_b or names, record, **rates)
+
+
+def results_of(edges, summary=None, **parts):
+    return Results(edges, summary or {}, Question(analysis="pair"), **parts)
 
 
 def planted(d, pairs):
@@ -49,8 +57,10 @@ def sparse_edges(d, n, group=False):
     columns = columns_of(np.r_[np.full(n // 4, 8.0), np.full(n - n // 4, 3.6)] + rng.random(n) / 9)
     if group:
         index, columns["kind"] = tuple(np.sort(index, axis=0)), np.full(n, "intrinsic")
-    statistics = Statistics((d, d), index, columns, max(d * d, 10**8), group, cutoff=1e-3)
-    return Edges(statistics, named(d), named(d), "conditional")
+    statistics = Statistics.of(
+        (d, d), index, columns, n_tests=max(d * d, 10**8), symmetric=group, cutoff=1e-3
+    )
+    return Edges(statistics, named(d), named(d), Conditional())
 
 
 def region_info(names):
@@ -77,7 +87,11 @@ def everything():
     }
     tables = summary_tables(edges, region_info(AWKWARD)) | {
         "subjects": pd.DataFrame(
-            {"subject": summary["subjects"], "isc": [0.2, 0.01, 0.3], "flag": [None, "low", None]}
+            {
+                "subject": summary["subjects"],
+                "leave_one_out_isc": [0.2, 0.01, 0.3],
+                "flag": [None, "low", None],
+            }
         ),
         "spectrum": pd.DataFrame(
             {"frequency": frequency, "power": 1 - frequency, "kept": frequency < 0.4, "weight": 1.0}
@@ -92,4 +106,4 @@ def everything():
         "lag:-1": sparse_edges(5, 4),
     }
     arrays = {"isfc": z / 30, "strings": sparse.csr_array(np.where(np.abs(z) > 5, z, 0))}
-    return Results(edges, summary, tests, tables, arrays)
+    return Results(edges, summary, Question(analysis="group"), tests, tables, arrays)

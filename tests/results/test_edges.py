@@ -6,7 +6,9 @@ import pytest
 from scipy import special
 
 from intersubject.errors import InputError
-from intersubject.results.summaries import POWER, detectable_correlation, summary_tables
+from intersubject.inference.statistics import Statistics
+from intersubject.results.tables import summary_tables
+from intersubject.thresholds.results import POWER
 from tests.results.examples import edges_from, everything, named, planted, sparse_edges
 
 
@@ -105,10 +107,42 @@ def test_networks_that_do_not_fit_are_refused(networks):
 def test_the_detectable_correlation_is_found_as_often_as_stated():
     rng, n = np.random.default_rng(0), 628  # The examples' standard error is 1 / √(n − 3).
     edges = edges_from(planted(50, []))
-    size = detectable_correlation(edges)
+    size = edges.detectable()
     x, noise = rng.standard_normal((2, 1500, n))
     y = size * x + np.sqrt(1 - size**2) * noise
     r = (x * y).sum(1) / np.sqrt((x * x).sum(1) * (y * y).sum(1))
     found = 2 * special.ndtr(-np.arctanh(r) * 25) <= 0.05 / 2500
     assert found.mean() == pytest.approx(POWER, abs=0.03)
-    assert detectable_correlation(replace(edges, fwer=0.001)) > size
+    assert replace(edges, fwer=0.001).detectable() > size
+
+
+@pytest.mark.parametrize("name", ["pvalue", "qvalue", "pvalue_fwer", "stderr"])
+def test_an_edge_that_was_not_stored_never_reads_as_a_small_number(name):
+    edges = sparse_edges(30, 8, group=True)
+    values, (rows, columns) = getattr(edges, name), edges.statistics.index
+    stored = np.zeros((30, 30), bool)
+    stored[rows, columns] = stored[columns, rows] = True
+    one_by_one = [[values[row, column] for column in range(30)] for row in range(30)]
+    by_rows, listed = [values[row] for row in range(30)], values[*np.indices((30, 30))]
+    for whole in (values.toarray(), np.asarray(values), values[:, :], one_by_one, by_rows, listed):
+        assert (np.isnan(whole) == ~stored).all()
+    assert ((values <= 1).toarray() == stored).all()
+
+
+def test_an_effect_has_an_interval_of_its_own():
+    frame = edges_from(planted(3, [(0, 1), (1, 2)])).head(2)
+    assert (frame["partial_correlation_low"] < frame["partial_correlation"]).all()
+    assert (frame["partial_correlation"] < frame["partial_correlation_high"]).all()
+    assert np.sign(frame["partial_correlation_low"]).tolist() == [1, -1]
+
+
+def test_a_named_axis_is_a_column_and_a_dimension():
+    parts = {lag: edges_from(planted(3, [(lag, 0)])) for lag in (1, 2)}
+    family = Statistics.stacked("lag", {lag: edges.statistics for lag, edges in parts.items()})
+    edges = replace(parts[1], statistics=family)
+    assert edges.zscore[2, 0, 1] == 12
+    assert edges.head(2)[["region_a", "lag"]].to_numpy().tolist() == [["r1", 1], ["r2", 2]]
+    assert family.at(2).n_tests == 18
+    best = family.strongest()
+    assert best.extra["lag"][[3, 6]].tolist() == [1, 2]
+    assert best.pvalue[3] == pytest.approx(2 * family.pvalue[3], abs=0)

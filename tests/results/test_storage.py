@@ -9,12 +9,19 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from intersubject import load
 from intersubject.errors import InputError
 from intersubject.results import storage
-from intersubject.results.bundle import Results
-from intersubject.results.storage import check_destination, read_results, write_results
+from intersubject.results.storage import check_destination, write_results
 from intersubject.results.tsv import write_tsv
-from tests.results.examples import AWKWARD, edges_from, everything, planted, sparse_edges
+from tests.results.examples import (
+    AWKWARD,
+    edges_from,
+    everything,
+    planted,
+    results_of,
+    sparse_edges,
+)
 
 VERSION_1 = Path(__file__).with_name("version-1")
 
@@ -24,7 +31,7 @@ def save(results, folder, **options):
 
 
 def small():
-    return Results(edges_from(planted(3, [(0, 1)])), {}, tables={"t": pd.DataFrame({"a": [1]})})
+    return results_of(edges_from(planted(3, [(0, 1)])), {}, tables={"t": pd.DataFrame({"a": [1]})})
 
 
 def contents(folder):
@@ -32,14 +39,14 @@ def contents(folder):
 
 
 def assert_same(loaded, results):
-    assert loaded.summary == results.summary
+    assert (loaded.summary, loaded.question) == (results.summary, results.question)
     for part in ("tests", "tables", "arrays"):
         assert list(getattr(loaded, part)) == list(getattr(results, part))
     tests = ([each.edges, *each.tests.values()] for each in (loaded, results))
     for got, wanted in zip(*tests, strict=True):
         pd.testing.assert_frame_equal(got.to_frame(), wanted.to_frame(), check_exact=True)
         np.testing.assert_equal(vars(got.statistics), vars(wanted.statistics))
-        for name in ("regions_a", "regions_b", "method", "fdr", "fwer"):
+        for name in ("regions_a", "regions_b", "record", "fdr", "fwer"):
             assert getattr(got, name) == getattr(wanted, name)
     for name, table in results.tables.items():
         pd.testing.assert_frame_equal(loaded.tables[name], table, check_exact=True)
@@ -48,10 +55,12 @@ def assert_same(loaded, results):
         np.testing.assert_array_equal(*(a.toarray() if sparse.issparse(array) else a for a in pair))
 
 
-@pytest.mark.parametrize("make", [everything, lambda: Results(sparse_edges(70_000, 40, True), {})])
+@pytest.mark.parametrize(
+    "make", [everything, lambda: results_of(sparse_edges(70_000, 40, True), {})]
+)
 def test_round_trip_is_exact(tmp_path, make):
     save(make(), tmp_path / "a" / "b")
-    assert_same(read_results(tmp_path / "a" / "b"), make())
+    assert_same(load(tmp_path / "a" / "b"), make())
 
 
 def test_tables_keep_their_types_even_when_empty(tmp_path):
@@ -66,11 +75,11 @@ def test_tables_keep_their_types_even_when_empty(tmp_path):
     )
     results = replace(small(), tables={"full": table, "empty": table[:0]})
     save(results, tmp_path)
-    assert_same(read_results(tmp_path), results)
+    assert_same(load(tmp_path), results)
 
 
 def test_a_folder_saved_by_format_version_1_opens_whole():
-    loaded = read_results(VERSION_1)
+    loaded = load(VERSION_1)
     assert loaded.edges.regions_a == AWKWARD
     assert loaded.edges.n_significant == 6
     assert loaded.summary["rows"]["kept"] == 650
@@ -88,7 +97,7 @@ def test_a_folder_saved_by_format_version_1_opens_whole():
 
 
 def test_edges_tsv_is_the_frame(tmp_path):
-    results = Results(edges_from(planted(4, [(0, 1)]), group=True), {})
+    results = results_of(edges_from(planted(4, [(0, 1)]), group=True), {})
     save(results, tmp_path)
     text = pd.read_csv(tmp_path / "edges.tsv", sep="\t")
     pd.testing.assert_frame_equal(text, results.edges.to_frame(), rtol=1e-9)
@@ -108,13 +117,13 @@ def test_names_do_not_become_paths(tmp_path):
     save(replace(small(), tests=dict.fromkeys(names, small().edges)), tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     assert len(list((tmp_path / "out" / "tests").glob("*.tsv"))) == len(names)
-    assert list(read_results(tmp_path / "out").tests) == names
+    assert list(load(tmp_path / "out").tests) == names
 
 
 def test_summary_is_strict_json(tmp_path):
     save(replace(small(), summary={"a": [np.nan, np.float32("inf")], "n": np.int64(2)}), tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail)
-    assert (summary["format_version"], summary["a"], summary["n"]) == (1, [None, None], 2)
+    assert (summary["format_version"], summary["a"], summary["n"]) == (2, [None, None], 2)
 
 
 def test_results_are_not_overwritten_unasked(tmp_path):
@@ -134,7 +143,7 @@ def test_overwriting_removes_old_results_and_nothing_else(tmp_path, monkeypatch)
         check_destination(".")
     save(everything(), ".", overwrite=True)
     save(small(), ".", overwrite=True)
-    assert_same(read_results("."), small())
+    assert_same(load("."), small())
     assert not Path("tests").exists()
     assert {path.name for path in Path("tables").iterdir()} == {"regions.tsv", "t.tsv"}
     assert Path("notes.txt").read_text() == "my notes.txt"
@@ -183,17 +192,23 @@ def test_results_load_after_a_kill_among_the_moves(tmp_path):
     save(small(), tmp_path)
     script = (
         "import os, pathlib, sys; from intersubject.results.storage import *\n"
+        "from intersubject import load\n"
         "move = pathlib.Path.replace\n"
         "pathlib.Path.replace = lambda a, b: os._exit(9) if b.name == REPORT else move(a, b)\n"
-        "write_results(read_results(sys.argv[1]), sys.argv[2], report='', overwrite=True)"
+        "write_results(load(sys.argv[1]), sys.argv[2], report='', overwrite=True)"
     )
     assert subprocess.run([sys.executable, "-c", script, VERSION_1, tmp_path]).returncode == 9
-    assert_same(read_results(tmp_path), small())
+    assert_same(load(tmp_path), small())
+
+    save(everything(), tmp_path, overwrite=True)
+    save(everything(), tmp_path / "fresh")
+    left = [path.relative_to(tmp_path) for path in contents(tmp_path) if "fresh" not in path.parts]
+    assert set(left) == {p.relative_to(tmp_path / "fresh") for p in contents(tmp_path / "fresh")}
 
 
 def test_bad_folders_get_clear_errors(tmp_path):
     with pytest.raises(InputError, match=r"has no results\.npz"):
-        read_results(tmp_path)
+        load(tmp_path)
     save(small(), tmp_path)
     with pytest.raises(InputError, match="is not a folder"):
         check_destination(tmp_path / "edges.tsv" / "inside")
@@ -201,7 +216,7 @@ def test_bad_folders_get_clear_errors(tmp_path):
     for size in (500, 10, 0):
         archive.write_bytes(archive.read_bytes()[:size])
         with pytest.raises(InputError, match="is damaged"):
-            read_results(tmp_path)
-    (tmp_path / "summary.json").write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
-        read_results(tmp_path)
+            load(tmp_path)
+    (tmp_path / "summary.json").write_text('{"format_version": 3}')
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+        load(tmp_path)

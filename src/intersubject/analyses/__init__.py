@@ -1,1 +1,1 @@
-"""One pipeline, and a thin module for each question that users ask."""
+"""A thin module for each question that users ask."""

@@ -11,7 +11,7 @@ import typer
 from intersubject.cli.inputs import Inputs
 
 if TYPE_CHECKING:
-    from intersubject.analyses.analysis import Analysis
+    from intersubject.pipeline.analysis import Analysis
     from intersubject.study.study import Study
 
 Out = Annotated[

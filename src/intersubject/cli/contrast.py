@@ -56,7 +56,8 @@ def contrast(
             "first, or pass two studies to contrast_conditions in Python"
         )
     with job.start() as running:
-        from intersubject.analyses.contrasts import contrast_conditions, contrast_groups
+        from intersubject.analyses.conditions import contrast_conditions
+        from intersubject.analyses.groups import contrast_groups
 
         study, second = running.read(inputs), None
         if versus or versus_task:

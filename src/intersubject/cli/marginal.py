@@ -78,7 +78,7 @@ def _analyse(
     inputs: Inputs, job: Job, settings: Settings, sides: tuple[list[str], list[str]] | None
 ) -> None:
     with job.start() as running:
-        from intersubject.analyses.marginal_analysis import marginal_analysis
+        from intersubject.analyses.correlation.analysis import marginal_analysis
         from intersubject.study.design import subject_groups
 
         study, labels = running.read(inputs), None

@@ -10,7 +10,8 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of saved results.")],
 ) -> None:
     """Rebuild report.html from the results saved in a folder."""
+    from intersubject.pipeline.analysis import load
     from intersubject.report.page import render_report
-    from intersubject.results.storage import read_results, write_report
+    from intersubject.results.storage import write_report
 
-    typer.echo(f"Wrote {write_report(folder, render_report(read_results(folder)))}")
+    typer.echo(f"Wrote {write_report(folder, render_report(load(folder)))}")

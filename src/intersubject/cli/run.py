@@ -26,7 +26,7 @@ def run(
 ) -> None:
     """Find the links between subjects that remain once all other regions are accounted for."""
     with job.start() as running:
-        from intersubject.analyses.analysis import analyze
+        from intersubject.analyses.edges import analyze
 
         study = running.read(inputs)
         running.show("Testing the edges")
@@ -49,7 +49,7 @@ def demo(
     with Job(out, overwrite=overwrite).start() as running:
         import numpy as np
 
-        from intersubject.analyses.analysis import analyze
+        from intersubject.analyses.edges import analyze
         from intersubject.simulate.fmri import fmri_subjects
 
         running.show("Simulating subjects and testing their edges")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from intersubject.results.bundle import Results
-from intersubject.results.display import describe
 from intersubject.wording import first_few
 
 
@@ -13,7 +12,7 @@ def summary_lines(results: Results) -> list[str]:
     kept = f", {rows['kept']:,} independent" if "kept" in rows else ""
     lines = [
         f"{len(summary['subjects'])} subjects, {rows['recorded']:,} rows{kept}",
-        describe(results.edges),
+        results.edges.describe(),
     ]
     if results.edges.n_significant and "kinds" in summary:
         lines.append("  " + ", ".join(f"{n:,} {kind}" for kind, n in summary["kinds"].items()))

@@ -20,7 +20,7 @@ from matplotlib.transforms import Affine2D
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.plotting import style
-from intersubject.plotting.view import Source, View, effect_name
+from intersubject.plotting.view import Source, View
 
 MOST_EDGES = 150
 _MOST_POINTS, _LEVELS = 2000, 24
@@ -106,7 +106,10 @@ def plot_brain_map(
     view = View.of(results, regions)
     if view.edges.regions_b is None:
         (found,), values = view.edges.significant_entries()
-        everywhere, label = view.side(view.edges.regions_a).coordinates, effect_name(view.edges)
+        everywhere, label = (
+            view.side(view.edges.regions_a).coordinates,
+            view.edges.record.effect.name,
+        )
         scale = style.signed_scale(values if vmax is None else np.array([vmax]))
     else:
         degree = view.edges.degree()

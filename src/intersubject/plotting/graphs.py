@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from intersubject.errors import InputError
 from intersubject.plotting import style
 from intersubject.plotting.matrices import label_regions
-from intersubject.plotting.view import Source, View, effect_name
+from intersubject.plotting.view import Source, View
 
 MOST_REGIONS, MOST_LINES = 30, 200
 _MOST_VECTOR_POINTS = 1000
@@ -117,7 +117,7 @@ def plot_regions(
     side = view.side(edges.regions_a)
     (found,), _ = edges.significant_entries()
     (positions,) = edges.statistics.index
-    values, passes = edges.statistics.columns["partial_correlation"], np.isin(positions, found)
+    values, passes = edges.statistics.effect, np.isin(positions, found)
     ax = style.prepare(ax, (8, 3.5))
     ax.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
     many = len(values) > _MOST_VECTOR_POINTS
@@ -128,6 +128,6 @@ def plot_regions(
         x, size = side.rank[positions[among]], 1 if many else 4
         ax.plot(x, values[among], "o", ms=size, mfc=face, mec=rim, label=label, rasterized=many)
     label_regions(ax.xaxis, side)
-    ax.set_ylabel(effect_name(edges))
+    ax.set_ylabel(edges.record.effect.name)
     style.add_legend_above(ax)
     return ax

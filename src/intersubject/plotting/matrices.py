@@ -9,8 +9,9 @@ from matplotlib.colors import ListedColormap
 
 from intersubject.errors import InputError
 from intersubject.plotting import style
-from intersubject.plotting.view import Side, Source, View, effect_name, table_of
+from intersubject.plotting.view import Side, Source, View, table_of
 from intersubject.results.bundle import Results
+from intersubject.results.records.correlation import Correlation
 
 _MOST_PIXELS = 500
 _MOST_MARKERS = 1500
@@ -31,8 +32,12 @@ def plot_isfc(
     rows, columns = view.sides()
     if isinstance(results, Results) and "isfc" in results.arrays:
         matrix = results.arrays["isfc"]
-    elif effect_name(view.edges) == "correlation" and view.edges.cutoff is None:
-        matrix = view.edges.partial_correlation
+    elif (
+        isinstance(view.edges.record, Correlation)
+        and not view.edges.record.between
+        and view.edges.cutoff is None
+    ):
+        matrix = view.edges.effect
     else:
         raise InputError("These results hold no plain correlations; use plot_edges.")
     ax = style.prepare(ax, (6, 5), frame=True)
@@ -83,7 +88,7 @@ def plot_edges(
         ax.imshow(image, scale.cmap, clim=scale.get_clim(), interpolation="none", extent=extent)
     _frame(ax, view, rows, columns)
     if len(values):
-        style.add_colourbar(ax, scale, effect_name(view.edges))
+        style.add_colourbar(ax, scale, view.edges.record.effect.name)
     else:
         style.say_empty(ax)
     return ax

@@ -23,9 +23,9 @@ def plot_subjects(subjects: Results | pd.DataFrame, *, ax: Axes | None = None) -
         subjects: An `Analysis`, or its `subjects` table.
         ax: Where to draw.
     """
-    table = table_of(subjects, "subjects").sort_values("isc", kind="stable")
+    table = table_of(subjects, "subjects").sort_values("leave_one_out_isc", kind="stable")
     flagged = table.reindex(columns=["flag"])["flag"].astype(object).fillna("").to_numpy(bool)
-    places, values = np.arange(len(table)), table["isc"].to_numpy(float)
+    places, values = np.arange(len(table)), table["leave_one_out_isc"].to_numpy(float)
     ax = style.prepare(ax)
     ax.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
     ax.vlines(places, 0, values, colors=style.FAINT, zorder=1)
@@ -81,7 +81,7 @@ def plot_qq(results: Source, *, ax: Axes | None = None) -> Axes:
         ax: Where to draw.
     """
     statistics = View.of(results, None).edges.statistics
-    z = statistics.columns["zscore"]
+    z = statistics.zscore
     z = z[np.isfinite(z)]
     ax = style.prepare(ax, (4.5, 4))
     if not len(z):

@@ -14,7 +14,7 @@ from intersubject.errors import InputError
 from intersubject.plotting.style import shortened
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
-from intersubject.results.summaries import MOST_NETWORKS
+from intersubject.thresholds.results import MOST_NETWORKS
 
 Source = Results | Edges
 
@@ -115,20 +115,3 @@ def table_of(source: Results | pd.DataFrame, name: str) -> pd.DataFrame:
     if name not in getattr(source, "tables", ()):
         raise InputError(f"These results have no {name} table; give an Analysis that has one.")
     return source.tables[name]
-
-
-def is_conditional(edges: Edges) -> bool:
-    """Return whether the test accounts for other regions, as ISC and ISFC do not."""
-    return any(word in edges.method for word in ("conditional", "chord", "contrast"))
-
-
-def is_contrast(edges: Edges) -> bool:
-    """Return whether the test is of differences between two conditions or groups."""
-    return "contrast" in edges.method or "groups" in edges.details
-
-
-def effect_name(edges: Edges) -> str:
-    """Return what `partial_correlation` holds for this test."""
-    if is_contrast(edges):
-        return "difference"
-    return "partial correlation" if is_conditional(edges) else "correlation"

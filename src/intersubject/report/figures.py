@@ -17,10 +17,11 @@ from intersubject import plotting
 from intersubject.plotting.brain import MOST_EDGES
 from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.style import INK
-from intersubject.plotting.view import View, is_conditional, is_contrast
+from intersubject.plotting.view import View
 from intersubject.report.tables import tests_of
 from intersubject.results.bundle import Results
-from intersubject.results.display import unit
+from intersubject.results.records.conditional import Whitened
+from intersubject.results.records.correlation import Correlation
 from intersubject.wording import counted
 
 MOST_DRAWN = 8
@@ -118,11 +119,13 @@ def _graph(results: Results) -> Iterator[_Plan]:
         caption = "Filled points are significant."
         yield "graph", "Every region", caption, partial(plotting.plot_regions, results), _WIDE_CHART
         return
-    conditional = is_conditional(edges)
-    if is_contrast(edges):
+    conditional = isinstance(edges.record, Whitened)
+    if edges.record.between:
         title, caption = "Edges that differ", "Significant differences only."
     else:
-        if "isfc" in results.arrays or (not conditional and edges.cutoff is None):
+        if "isfc" in results.arrays or (
+            isinstance(edges.record, Correlation) and edges.cutoff is None
+        ):
             caption = (
                 "Every region against every region of another person. Indirect links show here "
                 "as well as direct ones. Any grey cells have no value."
@@ -183,7 +186,7 @@ def _further(results: Results) -> Iterator[_Plan]:
         found = [pair for pair in tests_of(results, family).items() if pair[1].n_significant]
         found = sorted(found, key=lambda pair: -pair[1].n_significant)[:MOST_DRAWN]
         for name, edges in found:
-            caption = counted(edges.n_significant, f"significant {unit(edges)}") + "."
+            caption = counted(edges.n_significant, f"significant {edges.unit}") + "."
             if edges.regions_b is None:
                 plot = partial(plotting.plot_regions, edges, regions)
                 yield f"{family}s", name, caption, plot, _WIDE_CHART
@@ -205,7 +208,7 @@ def _further(results: Results) -> Iterator[_Plan]:
 
 def _quality(results: Results) -> Iterator[_Plan]:
     subjects = results.tables.get("subjects")
-    if subjects is not None and subjects["isc"].notna().any():
+    if subjects is not None and subjects["leave_one_out_isc"].notna().any():
         caption = (
             "Mean correlation with the other subjects. One far below the rest may not have "
             "followed the stimulus, or may be out of step. A cross marks a flagged subject."

@@ -8,7 +8,6 @@ from intersubject.report import findings, tables
 from intersubject.report.figures import MOST_DRAWN, draw_figures
 from intersubject.report.methods import describe_methods
 from intersubject.results.bundle import Results
-from intersubject.results.display import unit
 
 
 def render_report(results: Results) -> str:
@@ -23,12 +22,12 @@ def render_report(results: Results) -> str:
     figures = draw_figures(results)
     methods, references = describe_methods(results)
     context: dict[str, Any] = {
-        "title": findings.title(results),
-        "headline": findings.headline(results),
+        "title": results.question.title(results),
+        "headline": results.question.headline(results),
         "findings": findings.paragraphs(results),
         "cautions": findings.cautions(results),
         "facts": findings.facts(results),
-        "unit": unit(results.edges),
+        "unit": results.edges.unit,
         "figures": figures,
         "most_drawn": MOST_DRAWN,
         "edge_table": tables.edge_table(results.edges, tables.MOST_EDGES, tables.MOST_OTHERS),

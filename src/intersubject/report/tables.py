@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intersubject.plotting.view import effect_name
 from intersubject.report.findings import row_counts
 from intersubject.results.bundle import Results
-from intersubject.results.display import unit
 from intersubject.results.edges import Edges
 from intersubject.wording import counted, first_few
 
@@ -22,7 +20,7 @@ _HEADINGS = {
     "network_a": "network A",
     "network_b": "network B",
     "kind": "class",
-    "isc": "ISC",
+    "leave_one_out_isc": "leave-one-out ISC",
     "ci_low": "95% low",
     "ci_high": "95% high",
     "p_fwer": "family-wise p",
@@ -64,22 +62,22 @@ def edge_table(edges: Edges, limit: int, others: int) -> Table:
     frame = frame[frame["p"].notna()].dropna(axis="columns", how="all") if len(frame) else frame
     if "kind" in frame:
         frame.insert(2, "kind", frame.pop("kind"))
-    if "partial_correlation" in frame and frame["partial_correlation"].equals(
-        frame.get("estimate")
-    ):
-        frame = frame.drop(columns="estimate")
-    effect = effect_name(edges).replace("partial correlation", "partial r")
-    return _table(frame.rename(columns={"partial_correlation": effect}), limit)
+    effect, interval = edges.record.effect, ["ci_low", "ci_high"]
+    frame = frame.drop(columns=["estimate", *interval * bool(effect.estimate)], errors="ignore")
+    own = effect.column, f"{effect.column}_low", f"{effect.column}_high"
+    return _table(
+        frame.rename(columns=dict(zip(own, (effect.name, *interval), strict=True))), limit
+    )
 
 
 def edge_note(edges: Edges) -> str:
     """Return which tests the main table holds."""
-    found = counted(edges.n_significant, f"significant {unit(edges)}")
+    found = counted(edges.n_significant, f"significant {edges.unit}")
     if edges.n_significant >= MOST_EDGES:
         return f"The strongest {MOST_EDGES:,} of the {found}."
     others = min(MOST_OTHERS, MOST_EDGES - edges.n_significant)
     if not edges.n_significant:
-        return f"The strongest {unit(edges)}s, up to {others}. None is significant."
+        return f"The strongest {edges.unit}s, up to {others}. None is significant."
     return f"The {found}, then in grey up to {others} of the strongest others."
 
 
@@ -94,7 +92,7 @@ def further_tests(results: Results) -> dict[str, Family]:
         found = sorted((pair for pair in counts if pair[1]), key=lambda pair: -pair[1])
         strongest = {}
         for name, count in found[:_MOST_FURTHER_TESTS]:
-            heading = f"{family.capitalize()} {name}: {counted(count, unit(tests[name]))}"
+            heading = f"{family.capitalize()} {name}: {counted(count, tests[name].unit)}"
             if count > _MOST_FURTHER_EDGES:
                 heading += f" (the strongest {_MOST_FURTHER_EDGES})"
             strongest[heading] = edge_table(tests[name], _MOST_FURTHER_EDGES, 0)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,40 +16,34 @@ from scipy import sparse
 
 from intersubject.errors import InputError
 from intersubject.inference.statistics import Statistics
+from intersubject.results import records  # noqa: F401 (saved records are looked up among these)
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
+from intersubject.results.migration import from_version_1
+from intersubject.results.record import Saved
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FACTS = ("n_tests", "axes", "symmetric", "cutoff", "dof")
+
+Kind = TypeVar("Kind", bound=Results)
 
 
 def write_archive(results: Results, path: Path) -> None:
     """Write everything in `results`."""
     packer = _Packer()
-    contents = {
-        "format_version": FORMAT_VERSION,
-        "summary": results.summary,
-        "edges": packer.edges(results.edges),
-        "tests": {name: packer.edges(edges) for name, edges in results.tests.items()},
-        "tables": {name: packer.table(table) for name, table in results.tables.items()},
-        "arrays": {name: packer.matrix(matrix) for name, matrix in results.arrays.items()},
-    }
+    contents = {"format_version": FORMAT_VERSION, **packer.results(results)}
     packer.members["contents"] = np.frombuffer(to_json(contents).encode(), np.uint8)
     np.savez(path, **packer.members)
 
 
-def read_archive(path: Path) -> Results:
-    """Read what `write_archive` wrote."""
+def read_archive(path: Path, kind: type[Kind]) -> Kind:
+    """Read what `write_archive` wrote, in this release or an earlier one."""
     with path.open("rb") as file, np.load(file, allow_pickle=False) as members:
         contents = json.loads(members["contents"].tobytes())
         check_version(contents["format_version"], path)
-        unpacker = _Unpacker(members)
-        return Results(
-            unpacker.edges(contents["edges"]),
-            contents["summary"],
-            {name: unpacker.edges(entry) for name, entry in contents["tests"].items()},
-            {name: unpacker.table(entry) for name, entry in contents["tables"].items()},
-            {name: unpacker.matrix(entry) for name, entry in contents["arrays"].items()},
-        )
+        if contents["format_version"] == 1:
+            from_version_1(contents)
+        return _Unpacker(members).results(contents, kind)
 
 
 def check_version(version: object, path: Path) -> None:
@@ -86,23 +80,31 @@ class _Packer:
     def __init__(self) -> None:
         self.members: dict[str, Any] = {}
 
+    def results(self, results: Results) -> dict[str, Any]:
+        return {
+            "summary": results.summary,
+            "question": results.question.packed(),
+            "edges": self.edges(results.edges),
+            "tests": {name: self.edges(edges) for name, edges in results.tests.items()},
+            "tables": {name: self.table(table) for name, table in results.tables.items()},
+            "arrays": {name: self.matrix(matrix) for name, matrix in results.arrays.items()},
+            "coupling": results.coupling and self.edges(results.coupling),
+            "coarse": results.coarse and self.results(results.coarse),
+        }
+
     def edges(self, edges: Edges) -> dict[str, Any]:
         statistics = edges.statistics
         position = np.min_scalar_type(max(statistics.shape))
         return {
             "regions_a": edges.regions_a,
             "regions_b": edges.regions_b,
-            "method": edges.method,
+            "record": edges.record.packed(),
             "fdr": edges.fdr,
             "fwer": edges.fwer,
             "shape": statistics.shape,
             "index": [self.array(axis.astype(position)) for axis in statistics.index],
             "columns": {name: self.array(values) for name, values in statistics.columns.items()},
-            "n_tests": statistics.n_tests,
-            "symmetric": statistics.symmetric,
-            "cutoff": statistics.cutoff,
-            "dof": statistics.dof,
-            "details": statistics.details,
+            **{name: getattr(statistics, name) for name in _FACTS},
         }
 
     def table(self, table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -137,19 +139,28 @@ class _Unpacker:
     def __init__(self, members: Mapping[str, np.ndarray]) -> None:
         self.members = members
 
+    def results(self, entry: dict[str, Any], kind: type[Kind]) -> Kind:
+        return kind(
+            self.edges(entry["edges"]),
+            entry["summary"],
+            Saved.unpacked(entry["question"]),
+            {name: self.edges(test) for name, test in entry["tests"].items()},
+            {name: self.table(table) for name, table in entry["tables"].items()},
+            {name: self.matrix(matrix) for name, matrix in entry["arrays"].items()},
+            entry["coupling"] and self.edges(entry["coupling"]),
+            entry["coarse"] and self.results(entry["coarse"], kind),
+        )
+
     def edges(self, entry: dict[str, Any]) -> Edges:
-        statistics = Statistics(
-            shape=tuple(entry["shape"]),
-            index=tuple(self.array(axis).astype(np.intp) for axis in entry["index"]),
-            columns={name: self.array(column) for name, column in entry["columns"].items()},
-            **{key: entry[key] for key in ("n_tests", "symmetric", "cutoff", "dof", "details")},
+        statistics = Statistics.of(
+            entry["shape"],
+            [self.array(axis).astype(np.intp) for axis in entry["index"]],
+            {name: self.array(column) for name, column in entry["columns"].items()},
+            **{name: entry[name] for name in _FACTS},
         )
-        return Edges(
-            statistics,
-            regions_a=tuple(entry["regions_a"]),
-            regions_b=None if entry["regions_b"] is None else tuple(entry["regions_b"]),
-            **{key: entry[key] for key in ("method", "fdr", "fwer")},
-        )
+        sides = tuple(entry["regions_a"]), entry["regions_b"] and tuple(entry["regions_b"])
+        record = Saved.unpacked(entry["record"])
+        return Edges(statistics, *sides, record, entry["fdr"], entry["fwer"])
 
     def table(self, columns: list[dict[str, Any]]) -> pd.DataFrame:
         return pd.DataFrame({column["name"]: self._column(column) for column in columns})

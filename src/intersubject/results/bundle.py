@@ -1,13 +1,45 @@
-"""Everything that one analysis produced."""
+"""Everything that one analysis produced, and the question that it answers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
-from intersubject.results import display
+from intersubject.geometry import Geometry
 from intersubject.results.edges import Edges
+from intersubject.results.record import Saved
 from intersubject.wording import first_few
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question(Saved, tag="one-test"):
+    """What an analysis asked. Its fields are the analysis's settings.
+
+    This class serves an analysis that is one test. One that is more has a subclass, which says
+    what it adds.
+
+    Attributes:
+        analysis: The name that `summary["analysis"]` holds.
+    """
+
+    analysis: str
+
+    def title(self, results: "Results") -> str:
+        """Return the name of the analysis."""
+        return results.edges.record.title
+
+    def headline(self, results: "Results") -> str:
+        """Return the finding in a few words."""
+        return results.edges.record.headline(results.edges.n_significant, results.edges.unit)
+
+    def findings(self, results: "Results") -> Iterator[str]:
+        """Yield paragraphs on what was found beyond the main test."""
+        yield from ()
+
+    def methods(self, results: "Results") -> Iterator[str]:
+        """Yield methods sentences on what was done beyond the main test."""
+        yield from ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,19 +49,28 @@ class Results:
     Attributes:
         edges: The main test.
         summary: What `summary.json` holds: settings, inputs, rows kept, what was dropped and why.
+        question: What was asked.
         tests: Further tests by name, such as `scene:kitchen`.
         tables: Tidy tables by name, such as `regions`, `subjects` or `spectrum`.
         arrays: Dense or sparse matrices by name, such as `isfc`.
+        coupling: In a group, the tests of coupling between different regions.
+        coarse: The same analysis of clusters or networks.
+        geometry: The voxels or vertices of the regions.
     """
 
     edges: Edges
     summary: dict[str, Any]
+    question: Question
     tests: dict[str, Edges] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     arrays: dict[str, Any] = field(default_factory=dict)
+    coupling: Edges | None = None
+    coarse: Self | None = None
+    geometry: Geometry | None = None
 
     def __repr__(self) -> str:
-        lines = [display.describe(self.edges)]
+        lines = [self.question.headline(self)]
+        lines += [test.describe() for test in (self.coupling, self.edges) if test is not None]
         lines += [
             f"{part}: {first_few(names)}"
             for part, names in (
@@ -43,4 +84,4 @@ class Results:
         return f"<{type(self).__name__}: " + "\n  ".join(lines) + ">"
 
     def _repr_html_(self) -> str:
-        return display.notebook_view(repr(self)[1:-1], self.edges)
+        return (self.coupling or self.edges)._repr_html_(repr(self)[1:-1])

@@ -1,7 +1,8 @@
 """The result of any test."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from html import escape
 from typing import Any, Literal
 
 import numpy as np
@@ -12,14 +13,11 @@ from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError
 from intersubject.inference.multiplicity import benjamini_hochberg, holm
 from intersubject.inference.statistics import Statistics
-from intersubject.results import display, summaries
-
-
-class _SparseText(dict[tuple[int, ...], str]):
-    """Stands in for a sparse array of text, which SciPy does not have."""
-
-    def __missing__(self, position: tuple[int, ...]) -> str:
-        return ""
+from intersubject.results.graph import Graph, Networks
+from intersubject.results.record import Record
+from intersubject.results.stored import StoredEntries, StoredText
+from intersubject.thresholds.results import POWER
+from intersubject.wording import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,14 +25,14 @@ class Edges:
     """Tested edges between the regions of two subjects, or of a group with itself.
 
     Each statistic is a (d1, d2) array, or (d,) where regions are tested one by one. An undefined
-    statistic is NaN. If `cutoff` is set, statistics are SciPy sparse arrays that hold only the
-    edges with a smaller p-value, and q-values still count every test.
+    statistic is NaN. If `cutoff` is set, only the edges with a smaller p-value are stored and the
+    others read as NaN. Their q-values still count every test.
 
     Attributes:
         statistics: The tests, without names.
         regions_a: Names of the rows.
         regions_b: Names of the columns; None where regions are tested one by one.
-        method: The name of the test.
+        record: What the test did.
         fdr: The false discovery rate that `significant` controls, unless `fwer` is set.
         fwer: The family-wise error rate that `significant` controls, if set.
     """
@@ -42,34 +40,41 @@ class Edges:
     statistics: Statistics
     regions_a: tuple[str, ...]
     regions_b: tuple[str, ...] | None
-    method: str
+    record: Record
     fdr: float = 0.05
     fwer: float | None = None
 
     @property
     def estimate(self) -> Any:
-        """The effect. For conditional tests, an entry of the cross block of the precision."""
-        return self._arrange(self.statistics.columns["estimate"])
+        """What was tested. For conditional edges, an entry of the cross precision."""
+        return self._arrange(self.statistics.estimate)
 
     @property
     def stderr(self) -> Any:
         """The standard error of `estimate`."""
-        return self._arrange(self.statistics.columns["stderr"])
+        return self._arrange(self.statistics.stderr)
 
     @property
     def zscore(self) -> Any:
-        """The test statistic on the normal scale, with the sign of `partial_correlation`."""
-        return self._arrange(self.statistics.columns["zscore"])
+        """The test statistic on the normal scale, with the sign of `effect`."""
+        return self._arrange(self.statistics.zscore)
+
+    @property
+    def effect(self) -> Any:
+        """What is reported, such as a partial correlation or an ISC. `record.effect` names it."""
+        return self._arrange(self.statistics.effect)
 
     @property
     def partial_correlation(self) -> Any:
-        """The correlation given the test's conditioning set, which is empty for ISC and ISFC."""
-        return self._arrange(self.statistics.columns["partial_correlation"])
+        """The `effect` of a conditional test: the correlation given its conditioning set."""
+        if self.record.effect.column != "partial_correlation":
+            raise AttributeError(f"This test reports the {self.record.effect.name}; use `effect`.")
+        return self.effect
 
     @property
     def pvalue(self) -> Any:
         """The p-value of each test, unadjusted."""
-        return self._arrange(self.statistics.columns["pvalue"])
+        return self._arrange(self.statistics.pvalue)
 
     @property
     def qvalue(self) -> Any:
@@ -92,7 +97,7 @@ class Edges:
 
         If `cutoff` is set, this is a dictionary from (row, column) to class.
         """
-        kinds = self.statistics.columns.get("kind")
+        kinds = self.statistics.extra.get("kind")
         if kinds is None:
             return None
         return self._arrange(np.where(self._passes, kinds, "").astype(str, copy=False))
@@ -115,11 +120,29 @@ class Edges:
     @property
     def details(self) -> dict[str, Any]:
         """What the test did: rows kept, the size of the conditioning set, and so on."""
-        return self.statistics.details
+        return asdict(self.record)
+
+    @property
+    def method(self) -> str:
+        """The name of the test."""
+        return self.record.method
+
+    @property
+    def unit(self) -> str:
+        """What one test is of."""
+        return self.record.unit or ("region" if self.regions_b is None else "edge")
+
+    @property
+    def error_rate(self) -> str:
+        """The rate that `significant` controls, as in "a false discovery rate of 5%"."""
+        if self.fwer is None:
+            return f"a false discovery rate of {100 * self.fdr:g}%"
+        return f"a family-wise error rate of {100 * self.fwer:g}%"
 
     def confint(self, level: float = 0.95) -> tuple[Any, Any]:
         """Return the lower and upper ends of an interval around each `estimate`."""
-        low, high = self._interval(level)
+        check_rate("level", level)
+        low, high = self.statistics.interval(level)
         return self._arrange(low), self._arrange(high)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -128,16 +151,18 @@ class Edges:
 
     def head(self, n: int = 10, level: float = 0.95) -> pd.DataFrame:
         """Return `n` rows of `to_frame`: the significant tests, then the strongest of the rest."""
+        if n <= self.n_significant:
+            return self._frame(self._found[:n], level)
         rest = self._order[~self._passes[self._order]]
         return self._frame(np.r_[self._found, rest][:n], level)
 
     def significant_entries(self) -> tuple[tuple[Indices, ...], Floats]:
-        """Return the significant tests' positions (one array an axis) and partial correlations.
+        """Return the significant tests' positions (one array an axis) and effects.
 
         The smallest p-value comes first, and a group's edge appears once.
         """
         index = tuple(axis[self._found] for axis in self.statistics.index)
-        return index, self.statistics.columns["partial_correlation"][self._found]
+        return index, self.statistics.effect[self._found]
 
     def degree(self, side: Literal["a", "b"] | None = None) -> pd.Series:
         """Return the number of significant edges at each region; NaN if it was not tested.
@@ -147,10 +172,10 @@ class Edges:
         Args:
             side: Count only the ends in the first ("a") or second ("b") subject of a pair.
         """
-        return summaries.degree(self, side)
+        return self._graph.degree(side)
 
     def between_networks(
-        self, networks: summaries.Networks, *, n_permutations: int = 10_000, seed: int = 0
+        self, networks: Networks, *, n_permutations: int = 10_000, seed: int = 0
     ) -> pd.DataFrame:
         """Count significant edges between networks, and test for more than chance would give.
 
@@ -167,62 +192,88 @@ class Edges:
             One row a pair of networks: `network_a`, `network_b`, `n_significant`, `n_possible`,
             `expected` (the mean count over shuffles), `p`, `q`, `p_fwer` and `significant`.
         """
-        return summaries.between_networks(self, networks, n_permutations, seed)
+        table = self._graph.between_networks(networks, n_permutations, seed)
+        passes = table["q"] <= self.fdr if self.fwer is None else table["p_fwer"] <= self.fwer
+        return table.assign(significant=passes)
+
+    def detectable(self, among: Flags | slice = slice(None)) -> float:
+        """Return the effect at which a lone edge `among` the tests is found 80% of the time.
+
+        A lone edge must pass Bonferroni's bound under either error rate.
+        """
+        searched = self.statistics.n_tests * len(np.unique(self.statistics.extra.get("lag", 0)))
+        tail = (self.fwer or self.fdr) / self.record.tails / max(searched, 1)
+        return self.statistics.detectable(tail, POWER, among)
+
+    def describe(self) -> str:
+        """Return the outcome in one line."""
+        shape = " x ".join(map(str, self.statistics.shape[: len(self._sides)]))
+        kept = "" if self.cutoff is None else f", only p < {self.cutoff:.2g} kept"
+        return (
+            f"{self.n_significant:,} of {counted(self.statistics.n_tests, self.unit)} significant "
+            f"at {self.error_rate} ({self.method}, {shape} regions{kept})"
+        )
 
     def __repr__(self) -> str:
-        return f"<Edges: {display.describe(self)}>"
+        return f"<Edges: {self.describe()}>"
 
-    def _repr_html_(self) -> str:
-        return display.notebook_view(repr(self)[1:-1], self)
+    def _repr_html_(self, description: str | None = None) -> str:
+        lines = "<br>".join(map(escape, (description or repr(self)[1:-1]).splitlines()))
+        table = self.head().to_html(index=False, na_rep="", float_format="{:.3g}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{lines}</p>{table}</div>'
 
     def _frame(self, entries: Indices, level: float) -> pd.DataFrame:
-        columns, index = self.statistics.columns, self.statistics.index
-        sides = {"region": self.regions_a}
-        if self.regions_b is not None:
-            sides = {"region_a": self.regions_a, "region_b": self.regions_b}
-        low, high = self._interval(level)
-        numbers: dict[str, np.ndarray] = {
-            "partial_correlation": columns["partial_correlation"],
-            "estimate": columns["estimate"],
-            "ci_low": low,
-            "ci_high": high,
-            "z": columns["zscore"],
-            "p": columns["pvalue"],
-            "q": self._qvalues,
-            "significant": self._passes,
-            **{name: columns[name] for name in ("kind", "lag") if name in columns},
-            **({} if self.fwer is None else {"p_fwer": self._familywise_pvalues}),
-        }
-        table = {
-            side: pd.Index(names).take(positions[entries])
-            for (side, names), positions in zip(sides.items(), index, strict=True)
-        }
-        table |= {name: values[entries] for name, values in numbers.items()}
+        check_rate("level", level)
+        found, effect = self.statistics.take(entries), self.record.effect
+        axes = zip((self._sides | found.axes).items(), found.index, strict=True)
+        table = {axis: pd.Index(labels).take(positions) for (axis, labels), positions in axes}
+        table[effect.column] = found.effect
+        if effect.estimate:
+            ends = f"{effect.column}_low", f"{effect.column}_high"
+            table.update(zip(ends, found.effect_interval(level), strict=True))
+        table["estimate"] = found.estimate
+        table["ci_low"], table["ci_high"] = found.interval(level)
+        table |= {"z": found.zscore, "p": found.pvalue, "q": self._qvalues[entries]}
+        table |= {"significant": self._passes[entries], **found.extra}
+        if self.fwer is not None:
+            table["p_fwer"] = self._familywise_pvalues[entries]
         if "kind" in table:
             kinds = pd.Series(table["kind"][table["significant"]], dtype=str)
             table["kind"] = kinds.set_axis(np.flatnonzero(table["significant"]))
         return pd.DataFrame(table, index=pd.RangeIndex(len(entries)))
 
+    @property
+    def _sides(self) -> dict[str, Any]:
+        if self.regions_b is None:
+            return {"region": self.regions_a}
+        return {"region_a": self.regions_a, "region_b": self.regions_b}
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self.statistics, list(self._sides.values()), self._found)
+
     @cached_property
     def _order(self) -> Indices:
         """All entries by p-value, and by |z| where p-values tie or underflow."""
-        columns = self.statistics.columns
-        return np.lexsort((-np.abs(columns["zscore"]), columns["pvalue"]))
+        return self._sorted(np.arange(len(self.statistics.pvalue)))
 
     @cached_property
     def _found(self) -> Indices:
-        return self._order[self._passes[self._order]]
+        return self._sorted(np.flatnonzero(self._passes))
+
+    def _sorted(self, entries: Indices) -> Indices:
+        zscore, pvalue = self.statistics.zscore[entries], self.statistics.pvalue[entries]
+        return entries[np.lexsort((-np.abs(zscore), pvalue))]
 
     @cached_property
     def _qvalues(self) -> Floats:
-        return benjamini_hochberg(self.statistics.columns["pvalue"], self.statistics.n_tests)
+        return benjamini_hochberg(self.statistics.pvalue, self.statistics.n_tests)
 
     @cached_property
     def _familywise_pvalues(self) -> Floats:
-        columns = self.statistics.columns
-        if "pvalue_fwer" in columns:
-            return columns["pvalue_fwer"]
-        return holm(columns["pvalue"], self.statistics.n_tests)
+        if self.statistics.pvalue_fwer is not None:
+            return self.statistics.pvalue_fwer
+        return holm(self.statistics.pvalue, self.statistics.n_tests)
 
     @property
     def _passes(self) -> Flags:
@@ -230,23 +281,22 @@ class Edges:
             return self._qvalues <= self.fdr
         return self._familywise_pvalues <= self.fwer
 
-    def _interval(self, level: float) -> tuple[Floats, Floats]:
-        check_rate("level", level)
-        return self.statistics.interval(level)
-
     def _arrange(self, values: np.ndarray) -> Any:
         index, shape = self.statistics.index, self.statistics.shape
         if self.symmetric:
-            rows, columns = index
-            mirror = rows != columns
-            index = (np.r_[rows, columns[mirror]], np.r_[columns, rows[mirror]])
+            mirror, swapped = index[0] != index[1], (index[1], index[0], *index[2:])
+            index = tuple(
+                np.r_[own, other[mirror]] for own, other in zip(index, swapped, strict=True)
+            )
             values = np.r_[values, values[mirror]]
         if self.cutoff is not None and values.dtype.kind == "U":
             shown = values != ""
             positions = zip(*(axis[shown].tolist() for axis in index), strict=True)
-            return _SparseText(zip(positions, values[shown].tolist(), strict=True))
-        if self.cutoff is not None:
+            return StoredText(zip(positions, values[shown].tolist(), strict=True))
+        if self.cutoff is not None and values.dtype == bool:
             return sparse.csr_array((values, index), shape=shape)
+        if self.cutoff is not None:
+            return StoredEntries(values, index, shape)
         blank = np.nan if values.dtype.kind == "f" else values.dtype.type()
         arranged = np.full(shape, blank, values.dtype)
         arranged[index] = values

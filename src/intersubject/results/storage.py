@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,21 +12,27 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+import pandas as pd
+
 from intersubject.errors import InputError
 from intersubject.results.archive import (
     FORMAT_VERSION,
+    Kind,
     check_version,
     read_archive,
     to_json,
     write_archive,
 )
 from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
 from intersubject.results.tsv import write_tsv
 from intersubject.wording import one_line
 
 EDGES, SUMMARY, REPORT, ARCHIVE = "edges.tsv", "summary.json", "report.html", "results.npz"
 _MAIN_FILES = (EDGES, SUMMARY, REPORT, ARCHIVE)
-_FURTHER_FILE = re.compile(r"(tables|tests)/[\w-]+\.tsv")
+_FOLDERS = ("tables", "tests", "coarse", "maps")
+_FURTHER_FILE = re.compile(rf"(({'|'.join(_FOLDERS)})/[\w-]+[\w.]+|coupling(_\d+)?\.tsv)")
+_SAVING, _MOVING = ".saving-", "moving.json"
 
 Folder = str | os.PathLike[str]
 
@@ -38,7 +45,7 @@ def check_destination(folder: Folder, overwrite: bool = False) -> None:
         raise InputError(f"{existing} is not a folder; choose a folder for the results.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"{existing} cannot be written to; choose another folder for the results.")
-    for path in (folder / "tables", folder / "tests"):
+    for path in (folder / name for name in _FOLDERS):
         if os.path.lexists(path) and not path.is_dir():
             raise InputError(
                 f"{path} is a file, where results need a folder; choose another folder."
@@ -65,11 +72,11 @@ def write_results(
         new = workspace / "new"
         new.mkdir()
         saved: dict[str, dict[str, str]] = {"tables": {}, "tests": {}}
-        for kind, named in (("tables", results.tables), ("tests", results.tests)):
-            for name, item in named.items():
-                path = saved[kind][name] = _file_name(kind, name, new, folder, earlier)
-                (new / kind).mkdir(exist_ok=True)
-                write_tsv(item.to_frame() if kind == "tests" else item, new / path)
+        for kind, name, item in _further_tables(results):
+            stem = name if kind == "main" else f"{kind}/{_safe(name) or kind}"
+            path = saved.setdefault(kind, {})[name] = _file_name(stem, ".tsv", new, folder, earlier)
+            (new / path).parent.mkdir(exist_ok=True)
+            write_tsv(item.to_frame() if isinstance(item, Edges) else item, new / path)
         write_tsv(results.edges.to_frame(), new / EDGES)
         summary = {"format_version": None, **results.summary, "saved_files": saved}
         summary["format_version"] = FORMAT_VERSION
@@ -77,7 +84,23 @@ def write_results(
         (new / REPORT).write_bytes(report.encode(errors="replace"))
         write_archive(results, new / ARCHIVE)
         check_destination(folder, overwrite)  # Another run may have finished meanwhile.
+        # After a kill among the moves, this list still tells our files from the user's.
+        ours = {"old": dict(enumerate(earlier)), **saved}
+        (workspace / _MOVING).write_text(to_json({"saved_files": ours}), encoding="utf-8")
         _move_in(new, folder, earlier, workspace)
+    for interrupted in folder.glob(f"{_SAVING}*/{_MOVING}"):
+        shutil.rmtree(interrupted.parent, ignore_errors=True)
+
+
+def _further_tables(results: Results) -> Iterator[tuple[str, str, Edges | pd.DataFrame]]:
+    """Yield the folder, the name and the contents of each table besides edges.tsv."""
+    if results.coupling is not None:
+        yield "main", "coupling", results.coupling
+    yield from (("tables", name, table) for name, table in results.tables.items())
+    yield from (("tests", name, test) for name, test in results.tests.items())
+    if results.coarse is not None:
+        yield "coarse", "edges", results.coarse.edges
+        yield from (("coarse", name, item) for _, name, item in _further_tables(results.coarse))
 
 
 def write_report(folder: Folder, report: str) -> Path:
@@ -88,17 +111,19 @@ def write_report(folder: Folder, report: str) -> Path:
         return (workspace / REPORT).replace(folder / REPORT)
 
 
-def read_results(folder: Folder) -> Results:
+def read_results(folder: Folder, kind: type[Kind]) -> Kind:
     """Read the results that were saved in `folder`, by this release or an earlier one."""
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give the folder that results were saved in.")
-    check_version(_summary(folder).get("format_version", FORMAT_VERSION), folder / SUMMARY)
+    check_version(
+        _summary(folder / SUMMARY).get("format_version", FORMAT_VERSION), folder / SUMMARY
+    )
     path = folder / ARCHIVE
     if not path.is_file():
         raise InputError(f"{folder} has no {ARCHIVE}; give the folder that results were saved in.")
     try:
-        return read_archive(path)
+        return read_archive(path, kind)
     except InputError:
         raise
     except (OSError, EOFError, BadZipFile, LookupError, TypeError, ValueError) as error:
@@ -107,28 +132,34 @@ def read_results(folder: Folder) -> Results:
         ) from error
 
 
-def _summary(folder: Path) -> dict[str, Any]:
-    """Return what summary.json holds, or nothing if that is not a JSON object."""
+def _summary(path: Path) -> dict[str, Any]:
+    """Return what a file holds, or nothing if that is not a JSON object."""
     with suppress(OSError, ValueError, TypeError):
-        return {**json.loads((folder / SUMMARY).read_bytes())}
+        return {**json.loads(path.read_bytes())}
     return {}
 
 
 def _saved_files(folder: Path) -> set[str]:
     """Return the files of the results in `folder`. All other files are the user's."""
-    with suppress(KeyError, AttributeError, TypeError):
-        listed = _summary(folder)["saved_files"].values()
-        paths = (path for named in listed for path in named.values())
-        return {*_MAIN_FILES, *filter(_FURTHER_FILE.fullmatch, paths)}
-    return set()
+    saved: set[str] = set()
+    for listing in (folder / SUMMARY, *folder.glob(f"{_SAVING}*/{_MOVING}")):
+        with suppress(KeyError, AttributeError, TypeError):
+            listed = _summary(listing)["saved_files"].values()
+            paths = (path for named in listed for path in named.values())
+            saved |= {*_MAIN_FILES, *filter(_FURTHER_FILE.fullmatch, paths)}
+    return saved
 
 
-def _file_name(kind: str, name: str, new: Path, folder: Path, earlier: set[str]) -> str:
-    """Return a path that is safe on any system, and neither the user's nor given out already."""
-    stem = re.sub(r"[^a-z0-9_]+", "-", name.lower().replace(":-", ":minus-"))[:80].strip("-")
+def _safe(name: str) -> str:
+    """Return a stem that is safe on any system."""
+    return re.sub(r"[^a-z0-9_]+", "-", name.lower().replace(":-", ":minus-"))[:80].strip("-")
+
+
+def _file_name(stem: str, suffix: str, new: Path, folder: Path, earlier: set[str]) -> str:
+    """Return a path that is neither the user's nor given out already."""
     return next(
         path
-        for path in _numbered(f"{kind}/{stem or kind}", ".tsv")
+        for path in _numbered(stem, suffix)
         if not (new / path).exists() and (path in earlier or not os.path.lexists(folder / path))
     )
 
@@ -143,7 +174,7 @@ def _workspace(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder inside `folder`, from which a move is a single step."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as workspace:
+        with tempfile.TemporaryDirectory(prefix=_SAVING, dir=folder) as workspace:
             yield Path(workspace)
     except OSError as error:
         raise InputError(
@@ -178,6 +209,6 @@ def _move_in(new: Path, folder: Path, earlier: set[str], workspace: Path) -> Non
             for source, target in reversed(begun):
                 if not os.path.lexists(source):
                     target.replace(source)
-    for name in earlier.difference(_MAIN_FILES):
+    for name in {name.partition("/")[0] for name in earlier}.intersection(_FOLDERS):
         with suppress(OSError):  # Only a folder that is now empty goes.
-            (folder / name).parent.rmdir()
+            (folder / name).rmdir()

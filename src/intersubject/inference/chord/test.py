@@ -1,6 +1,6 @@
 """The untangle-and-chord test of every edge between two subjects."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,13 @@ class _Pass:
     details: dict[str, Any]
 
 
-def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistics:
-    """Test every cross edge, given rows that are independent, centred and scaled."""
+def untangle_and_chord(
+    x: Floats, y: Floats, options: ChordOptions
+) -> tuple[Statistics, list[dict[str, Any]]]:
+    """Test every cross edge, given rows that are independent, centred and scaled.
+
+    Also returns the penalty and the bounds of each pass.
+    """
     width = x.shape[1]
     _check_size(len(x), width + y.shape[1], options)
     first, second = _split(np.hstack([x, y], dtype=float), options)
@@ -47,10 +52,9 @@ def untangle_and_chord(x: Floats, y: Floats, options: ChordOptions) -> Statistic
         "stderr": stderr,
         "zscore": zscore,
         "pvalue": two_sided(zscore),
-        "partial_correlation": np.copysign(np.minimum(size, 1), -estimate),
+        "effect": np.copysign(np.minimum(size, 1), -estimate),
     }
-    details = {"options": asdict(options), "passes": [each.details for each in passes]}
-    return Statistics.from_dense(columns, details=details)
+    return Statistics.from_dense(columns), [each.details for each in passes]
 
 
 def _one_pass(first: Floats, second: Floats, width: int, options: ChordOptions) -> _Pass:

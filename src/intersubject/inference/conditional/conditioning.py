@@ -8,16 +8,16 @@ import numpy as np
 from scipy import linalg
 
 from intersubject.arrays import Flags, Floats, Indices
+from intersubject.thresholds.conditional import (
+    DIFFUSE_LOADING,
+    EMPTIED_GAP,
+    MOST_EMPTIED,
+    NO_VARIANCE,
+)
 from intersubject.whitening.axes import Axes, principal_axes
 
-_ROUNDING = 1e-6
-# Global-signal regression leaves a few diffuse directions this far under all the others.
-_GAP = 10
-_MOST_EMPTIED = 5
-_DIFFUSE = 0.1
 
-
-class Side:
+class RegionAxes:
     """The regions of one subject, or of a group's subjects pooled.
 
     Attributes:
@@ -47,7 +47,7 @@ class Conditioning:
     active: Flags
 
     @classmethod
-    def of(cls, sides: Sequence[Side], nodes: Indices, n_components: Sequence[int]) -> Self:
+    def of(cls, sides: Sequence[RegionAxes], nodes: Indices, n_components: Sequence[int]) -> Self:
         """Condition on `nodes` and on as many leading components of each side as asked."""
         widths = [side.width for side in sides]
         active = np.zeros(sum(widths), bool)
@@ -68,7 +68,7 @@ class Conditioning:
 def _basis(axes: Axes, active: Flags, n_components: int) -> Floats:
     loadings = np.where(active[:, None], 0, axes.directions[:, :n_components])
     sizes, mixes = np.linalg.eigh(loadings.T @ loadings)
-    guard = loadings @ (mixes[:, sizes > _ROUNDING] / np.sqrt(sizes[sizes > _ROUNDING]))
+    guard = loadings @ (mixes[:, sizes > NO_VARIANCE] / np.sqrt(sizes[sizes > NO_VARIANCE]))
     own = np.zeros((len(active), active.sum()))
     own[active, np.arange(own.shape[1])] = 1
     return np.hstack([own, guard])
@@ -84,10 +84,10 @@ def _without_emptied(basis: Floats, root: Floats) -> Floats:
         return basis
     scores = (root @ basis.astype(root.dtype)).astype(float)
     variances, vectors = np.linalg.eigh(scores.T @ scores)
-    empty = int(np.count_nonzero(variances <= _ROUNDING * variances.mean()))
-    for count in range(empty + 1, min(empty + _MOST_EMPTIED, len(variances) - 1) + 1):
-        if ((basis @ vectors[:, count - 1]) ** 2).max() > _DIFFUSE:
+    empty = int(np.count_nonzero(variances <= NO_VARIANCE * variances.mean()))
+    for count in range(empty + 1, min(empty + MOST_EMPTIED, len(variances) - 1) + 1):
+        if ((basis @ vectors[:, count - 1]) ** 2).max() > DIFFUSE_LOADING:
             break
-        if _GAP * variances[count - 1] < variances[count]:
+        if EMPTIED_GAP * variances[count - 1] < variances[count]:
             empty = count
     return basis @ vectors[:, empty:]

@@ -1,4 +1,4 @@
-"""A group's Gram matrices: of the mean subject, and of means with half the signs flipped.
+"""Means of a group in which half of the subjects have their sign flipped.
 
 Flipping half of the subjects cancels what they share and leaves their own activity as it was.
 Where nothing is shared, a flipped mean has exactly the distribution of the plain one, however the
@@ -12,35 +12,25 @@ from math import comb
 import numpy as np
 
 from intersubject.arrays import Floats
+from intersubject.thresholds.conditional import MOST_FLIPS
 
-MOST_FLIPS = 16
 
-
-class Grams:
-    """Gram matrices on one scale: all are equal in expectation if subjects share nothing.
+class FlippedMeans:
+    """The sums Σᵢ sᵢ Xᵢ / √N for balanced signs s.
 
     Attributes:
-        mean_rows: The subjects' sum, over the root of their number.
-        mean: Its Gram matrix.
-        flip_rows: The first flipped sum.
-        own: Each subject's.
-        noise: That of the subjects' differences from their mean, which hold nothing shared.
-        flips: Those of the flipped sums.
-        noise_share: The sampling variance of `noise`, relative to that of `mean`.
-        flips_share: The same for the average of `flips`.
+        first_rows: The first such sum.
+        grams: The Gram matrix of each.
+        share: The sampling variance of the average of `grams`, relative to that of one. Two of
+            them correlate by (s·s′ / N)².
     """
 
     def __init__(self, subjects: Sequence[Floats]) -> None:
-        n_subjects = len(subjects)
-        self.own = np.array([subject.T @ subject for subject in subjects])
-        signs = np.vstack([np.ones(n_subjects), balanced_flips(n_subjects)]) / np.sqrt(n_subjects)
-        sums = np.tensordot(signs.astype(self.own.dtype), np.array(subjects), 1)
-        self.mean_rows = sums[0].astype(float)
-        self.flip_rows = sums[1].astype(float)
-        self.mean, *self.flips = ((part.T @ part).astype(float) for part in sums)
-        self.noise = (self.own.sum(axis=0, dtype=float) - self.mean) / (n_subjects - 1)
-        self.noise_share = 1 / (n_subjects - 1)
-        self.flips_share = float(np.mean((signs[1:] @ signs[1:].T) ** 2))
+        signs = balanced_flips(len(subjects)) / np.sqrt(len(subjects))
+        sums = np.tensordot(signs.astype(subjects[0].dtype), np.array(subjects), 1)
+        self.first_rows = sums[0].astype(float)
+        self.grams = [(part.T @ part).astype(float) for part in sums]
+        self.share = float(np.mean((signs @ signs.T) ** 2))
 
 
 def balanced_flips(n_subjects: int) -> Floats:

@@ -10,13 +10,13 @@ import numpy as np
 from intersubject.arrays import Floats
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.regression import Regression
-from intersubject.inference.conditional.tested import Tested, t_to_z
+from intersubject.inference.conditional.tested import EdgeTests, t_to_z
 from intersubject.inference.multiplicity import benjamini_hochberg, two_sided
 
 _ROUNDS = 8
 
 
-def edge_kinds(model: GroupModel, tested: Tested, fdr: float) -> np.ndarray:
+def edge_kinds(model: GroupModel, tested: EdgeTests, fdr: float) -> np.ndarray:
     """Return `same-region`, `intrinsic` or `stimulus` for each edge."""
     same = tested.first == tested.second
     pvalues = np.where(same, np.nan, two_sided(beyond_intrinsic(model, tested)))
@@ -25,9 +25,9 @@ def edge_kinds(model: GroupModel, tested: Tested, fdr: float) -> np.ndarray:
     return np.where(same, "same-region", np.where(beyond, "stimulus", "intrinsic"))
 
 
-def beyond_intrinsic(model: GroupModel, tested: Tested) -> Floats:
+def beyond_intrinsic(model: GroupModel, tested: EdgeTests) -> Floats:
     """Return each edge's z against its value if the regions' signals were independent."""
-    columns, noise = tested.columns, model.grams.noise
+    columns, noise = tested.columns, model.moments.noise
     regression = Regression.of(noise, tested.conditioning)
     null_value, null_scale = model.invert(noise, regression)
     own = np.nan_to_num(columns.partial[tested.first == tested.second])

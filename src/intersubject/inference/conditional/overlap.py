@@ -8,14 +8,15 @@ import numpy as np
 
 from intersubject.arrays import Floats, Indices
 from intersubject.inference.conditional.pairs import Block, Pairs
+from intersubject.thresholds.conditional import (
+    BINS_A_ROOT,
+    BURST_LAGS,
+    LEAST_FREE_SHARE,
+    LEAST_OWN_FACTOR,
+    MOST_BINS,
+    ROWS_A_BIN,
+)
 from intersubject.whitening.table import Rows
-
-_MOST_BINS = 100
-_ROWS_A_BIN = 8
-# Whitening spreads a burst over about this many rows on either side.
-_BURST_LAGS = 20
-# An edge's own profile may lower its variance this far under the average edge's, and no further.
-LEAST_OWN_FACTOR = 0.85
 
 
 class Overlap:
@@ -38,7 +39,7 @@ class Overlap:
         in_bursts = self._add(residuals, free, np.arange(len(free))) - 1
         in_bands, lags = 0.0, 0
         if rows.frequencies is not None:
-            lags = min(_BURST_LAGS, len(free) // 20)
+            lags = min(BURST_LAGS, len(free) // 20)
             in_bursts += self._bursts(rows, residuals, variables, free, lags)
             free = _free(rows.to_frequencies(variables), in_frequency)
             order = np.argsort(rows.frequencies, kind="stable")
@@ -78,7 +79,7 @@ class Overlap:
         squares = residuals * residuals
         first, second = (squares[:, nodes].sum(axis=1, dtype=float) for nodes in self._sample)
         first, second = first / first.sum(), second / second.sum()
-        n_bins = int(min(free.sum() / _ROWS_A_BIN + 1, 1.3 * np.sqrt(free.sum()), _MOST_BINS))
+        n_bins = int(min(free.sum() / ROWS_A_BIN + 1, BINS_A_ROOT * np.sqrt(free.sum()), MOST_BINS))
         # Bins hold equal shares of the degrees of freedom.
         position = np.cumsum(free[order]) - free[order] / 2
         bins = np.zeros((n_bins, len(order)))
@@ -119,4 +120,4 @@ def _weighted_sum(free: Floats, rows: Rows) -> float:
 
 def _free(variables: Floats, nuisance_leverage: Floats) -> Floats:
     """Return the share of each row that the regression leaves to the residuals."""
-    return (1 - nuisance_leverage - np.vecdot(variables, variables)).clip(1e-3)
+    return (1 - nuisance_leverage - np.vecdot(variables, variables)).clip(LEAST_FREE_SHARE)

@@ -4,20 +4,21 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Floats, Indices
-from intersubject.inference.conditional.conditioning import Conditioning, Side
-from intersubject.inference.conditional.overlap import LEAST_OWN_FACTOR, Overlap
+from intersubject.inference.conditional.conditioning import Conditioning, RegionAxes
+from intersubject.inference.conditional.overlap import Overlap
 from intersubject.inference.conditional.pairs import Block, Listed, Pairs
 from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.conditional.tested import (
-    Columns,
-    Leftover,
-    Tested,
+    EdgeColumns,
+    EdgeTests,
+    ResidualDependence,
     sample_of,
     t_to_z,
 )
 from intersubject.inference.statistics import storage_cutoff
 from intersubject.moments.sources import Covariance, MatrixCovariance
 from intersubject.moments.tiles import screen_products
+from intersubject.thresholds.conditional import LEAST_OWN_FACTOR, SCAN_MARGIN
 from intersubject.whitening.table import Rows
 
 _MOST_LISTED = 3_000_000
@@ -30,7 +31,7 @@ class PairModel:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self.sides = [Side([subject]) for subject in rows.data]
+        self.sides = [RegionAxes([subject]) for subject in rows.data]
         self._width = self.sides[0].width
         self.n_tests = self._width * self.sides[1].width
         self._cutoff = storage_cutoff(self.n_tests)
@@ -60,7 +61,7 @@ class PairModel:
         chosen = self._data[:, nodes].astype(float)
         return MatrixCovariance(chosen.T @ chosen / self.rows.dof, nodes >= self._width), nodes
 
-    def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
+    def test(self, conditioning: Conditioning, *, final: bool = False) -> EdgeTests:
         """Test the edges. Past the size limit and until `final`, only those being watched."""
         variables = self._data @ conditioning.basis.astype(self._data.dtype)
         cross = (variables.T @ self._data).astype(float)
@@ -72,7 +73,9 @@ class PairModel:
         columns = self._columns(pairs, self._products, regression, overlap, free)
         inactive = [~conditioning.active[nodes] for nodes in pairs]
         outside = Block(pairs.first[inactive[0]], pairs.second[inactive[1]])
-        leftover = Leftover.of(columns.zscore[np.ix_(*inactive)], outside, residuals, free)
+        residual_dependence = ResidualDependence.of(
+            columns.zscore[np.ix_(*inactive)], outside, residuals, free
+        )
         del residuals
 
         listed_below = 1.0
@@ -87,18 +90,18 @@ class PairModel:
             top = np.argsort(-np.abs(columns.zscore), kind="stable")[:_WATCHED_PAIRS]
             self._watched = Listed(pairs.first[top], pairs.second[top]), products[top]
         first, second = np.broadcast_arrays(*pairs.ends(np.arange(len(self._squares))))
-        return Tested(
+        return EdgeTests(
             conditioning,
             first.ravel(),
             second.ravel(),
-            Columns(*(column.ravel() for column in columns)),
+            EdgeColumns(*(column.ravel() for column in columns)),
             free - 1,
             regression.collinear,
-            leftover,
+            residual_dependence,
             listed_below,
         )
 
-    def finalise(self, tested: Tested) -> Tested:
+    def finalise(self, tested: EdgeTests) -> EdgeTests:
         """Return the tests of all edges, which those under the size limit are already."""
         return tested if self._cutoff is None else self.test(tested.conditioning, final=True)
 
@@ -110,7 +113,7 @@ class PairModel:
         Also returns the p-value under which none was missed, which is smaller if too many passed.
         """
         t = -special.stdtrit(free + 1, cutoff / 2) * np.sqrt(overlap.common * LEAST_OWN_FACTOR)
-        threshold = 0.97 * t / np.sqrt(free + 1 + t * t)
+        threshold = SCAN_MARGIN * t / np.sqrt(free + 1 + t * t)
         left = regression.first_order_factors(self._data, slice(self._width), left=True)
         right = regression.first_order_factors(self._data, slice(self._width, None), left=False)
         found = screen_products(left, right, threshold, _MOST_LISTED)
@@ -119,7 +122,7 @@ class PairModel:
 
     def _columns(
         self, pairs: Pairs, products: Floats, regression: Regression, overlap: Overlap, free: int
-    ) -> Columns:
+    ) -> EdgeColumns:
         value, scale = regression.entries(pairs, products)
         partial = (-value / scale).clip(-1 + 1e-12, 1 - 1e-12)
         dof = free + 1.0 - regression.n_added(pairs)
@@ -129,4 +132,5 @@ class PairModel:
         # The residual variances are estimated, and so are the scales that give unit variance.
         growth = factor * (2 / dof + (1 + (products / self.rows.dof) ** 2) / self.rows.dof)
         zscore = t_to_z(partial / partial_error, dof)
-        return Columns(zscore, value * unbiased, partial_error * scale * unbiased, growth, partial)
+        error = partial_error * scale * unbiased
+        return EdgeColumns(zscore, value * unbiased, error, growth, partial, np.sqrt(factor / dof))

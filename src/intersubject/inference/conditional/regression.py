@@ -12,13 +12,10 @@ import numpy as np
 from intersubject.arrays import Floats, Indices
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.pairs import Pairs
-
-_ROUNDING = 1e-5
-# A spanned node with less of itself in the basis is a combination of a few other nodes.
-_IDENTIFIED = 0.85
+from intersubject.thresholds.conditional import IDENTIFIED, SPANNED
 
 
-class Entries(NamedTuple):
+class InverseEntries(NamedTuple):
     """For each pair, its entry of the inverse Gram matrix, and the root of its two diagonals."""
 
     value: Floats
@@ -40,8 +37,8 @@ class Regression:
         self._slopes = self._inverse @ cross
         self._readout = self._inverse @ self._basis
         residual = squares - _column_dots(self._slopes, cross)
-        self._spanned = conditioning.active | (residual <= _ROUNDING * squares)
-        self.collinear = self._spanned & (_column_dots(self._basis, self._basis) < _IDENTIFIED)
+        self._spanned = conditioning.active | (residual <= SPANNED * squares)
+        self.collinear = self._spanned & (_column_dots(self._basis, self._basis) < IDENTIFIED)
         self._unit = np.where(self._spanned, np.inf, residual) ** -0.5
         self._own = (1 - _column_dots(self._basis, self._slopes)) * self._unit
         self._own[self.collinear] = np.nan
@@ -53,11 +50,11 @@ class Regression:
         """Regress within a Gram matrix of all nodes."""
         return cls(conditioning, conditioning.basis.T @ gram, np.diag(gram))
 
-    def entries(self, pairs: Pairs, products: Floats) -> Entries:
+    def entries(self, pairs: Pairs, products: Floats) -> InverseEntries:
         """Return each pair's entry, given the products of its two nodes."""
         value = pairs.dot(self._basis, self._readout)
         if self._spanned.all():
-            return Entries(value, np.sqrt(np.multiply(*pairs.ends(self.diagonal))))
+            return InverseEntries(value, np.sqrt(np.multiply(*pairs.ends(self.diagonal))))
         own_j, own_k = pairs.ends(self._own)
         base_j, base_k = pairs.ends(self._base)
         unit_j, unit_k = pairs.ends(self._unit)
@@ -66,11 +63,11 @@ class Regression:
         k_in_j = -pairs.dot(self._slopes, self._basis) * unit_j
         r = (products - pairs.dot(self._slopes, self._cross)) * unit_j * unit_k
         spread = 1 - r * r
-        spread[spread < _ROUNDING] = np.nan
+        spread[spread < SPANNED] = np.nan
         value += (own_j * (k_in_j - r * own_k) + j_in_k * (own_k - r * k_in_j)) / spread
         first = base_j + (own_j**2 + j_in_k * (j_in_k - 2 * r * own_j)) / spread
         second = base_k + (own_k**2 + k_in_j * (k_in_j - 2 * r * own_k)) / spread
-        return Entries(value, np.sqrt(first * second))
+        return InverseEntries(value, np.sqrt(first * second))
 
     def n_added(self, pairs: Pairs) -> Indices:
         """Return how many of each pair's nodes are not in the conditioning set already."""

@@ -17,7 +17,7 @@ def subject_scores(
     regression for all subjects. The edge's two directions are averaged.
     """
     nodes, ends = np.unique([first, second], return_inverse=True)
-    within = model.grams.own.sum(axis=0, dtype=float)
+    within = model.moments.own.sum(axis=0, dtype=float)
     filters = Regression.of(within, conditioning).filters()[:, nodes]
     residuals = np.array([subject @ filters.astype(subject.dtype) for subject in model.rows.data])
     total = residuals.sum(axis=0)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from intersubject.arrays import Flags, Floats, Indices
-from intersubject.inference.conditional.conditioning import Conditioning, Side
+from intersubject.inference.conditional.conditioning import Conditioning, RegionAxes
 from intersubject.inference.conditional.pairs import Block
 from intersubject.moments.sources import Covariance
 from intersubject.whitening.table import Rows
@@ -14,7 +14,7 @@ from intersubject.whitening.table import Rows
 _SAMPLE_NODES = 1000
 
 
-class Columns(NamedTuple):
+class EdgeColumns(NamedTuple):
     """What is known of each pair.
 
     Attributes:
@@ -23,6 +23,7 @@ class Columns(NamedTuple):
         null_error: Its standard error where there is no edge.
         growth: What each unit of squared effect adds to its variance.
         partial: The partial correlation.
+        fisher_error: The standard error of its Fisher's z.
     """
 
     zscore: Floats
@@ -30,9 +31,10 @@ class Columns(NamedTuple):
     null_error: Floats
     growth: Floats
     partial: Floats
+    fisher_error: Floats
 
 
-class Leftover(NamedTuple):
+class ResidualDependence(NamedTuple):
     """Dependence between inactive nodes, of which there is none if the conditioning set is right.
 
     Attributes:
@@ -57,7 +59,7 @@ class Leftover(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
+class EdgeTests:
     """Tests of pairs of nodes, one entry a pair.
 
     Attributes:
@@ -67,39 +69,43 @@ class Tested:
         columns: Their statistics.
         dof: The degrees of freedom of most of them.
         collinear: Which nodes could not be tested.
-        leftover: The dependence that the conditioning set missed.
+        residual_dependence: The dependence that the conditioning set missed.
         listed_below: Every pair with a smaller p-value is listed.
     """
 
     conditioning: Conditioning
     first: Indices
     second: Indices
-    columns: Columns
+    columns: EdgeColumns
     dof: float
     collinear: Flags
-    leftover: Leftover
+    residual_dependence: ResidualDependence
     listed_below: float = 1.0
 
     def widened(self, factor: float) -> Self:
         """Return the tests with their standard errors multiplied by `factor`."""
-        zscore, null_error = self.columns.zscore / factor, self.columns.null_error * factor
-        return replace(self, columns=self.columns._replace(zscore=zscore, null_error=null_error))
+        found = self.columns
+        errors = {
+            "null_error": found.null_error * factor,
+            "fisher_error": found.fisher_error * factor,
+        }
+        return replace(self, columns=found._replace(zscore=found.zscore / factor, **errors))
 
 
 class Model(Protocol):
     """A design whose edges can be tested under any conditioning set."""
 
     rows: Rows
-    sides: list[Side]
+    sides: list[RegionAxes]
     n_tests: int
 
     def covariance(self) -> tuple[Covariance, Indices]:
         """Return the correlations that STRINGS is fitted to, and the node of each column."""
 
-    def test(self, conditioning: Conditioning, *, final: bool = False) -> Tested:
+    def test(self, conditioning: Conditioning, *, final: bool = False) -> EdgeTests:
         """Test the edges. Until `final`, a cheaper approximation may do."""
 
-    def finalise(self, tested: Tested) -> Tested:
+    def finalise(self, tested: EdgeTests) -> EdgeTests:
         """Return the final tests under the conditioning set of `tested`."""
 
 

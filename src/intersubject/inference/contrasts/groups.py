@@ -11,9 +11,10 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Flags, Floats, Indices
-from intersubject.inference.conditional.conditioning import Conditioning, Side
+from intersubject.inference.conditional.conditioning import Conditioning, RegionAxes
 from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.statistics import Statistics
+from intersubject.moments.group import GroupMoments
 from intersubject.parallel import parallel_map
 from intersubject.whitening.spectrum import total
 from intersubject.whitening.table import Rows
@@ -39,14 +40,14 @@ class _Tile(NamedTuple):
 
 
 def group_contrast(
-    rows: Rows, in_first: Flags, overlap: Floats, n_permutations: int, seed: int
+    rows: Rows, in_first: Flags, together: Floats, n_permutations: int, seed: int
 ) -> Statistics:
     """Test first − second for every edge, at the size of the smaller group.
 
     Args:
         rows: Everyone's rows, whitened together.
         in_first: Which of `rows.data` are in the first group.
-        overlap: For each two of them, the share of their covariance that their gaps leave.
+        together: For each two of them, the time points that both have.
         n_permutations: How many random divisions of the people to compare with.
         seed: Seeds the divisions.
     """
@@ -55,13 +56,13 @@ def group_contrast(
     smaller = min(in_first, ~in_first, key=lambda members: (members.sum(), members[0]))
     sign, size = (1 if smaller is in_first else -1), int(smaller.sum())
     conditioning = Conditioning.of(
-        [Side(rows.data)], np.empty(0, int), [(n_subjects - 1) * rows.dof // 4]
+        [RegionAxes(rows.data)], np.empty(0, int), [(n_subjects - 1) * rows.dof // 4]
     )
-    own = [subject.T @ subject / rows.dof for subject in rows.data]
-    summed, within = total(rows.data).astype(float), np.mean(own, axis=0, dtype=float)
-    signal = (summed.T @ summed / rows.dof - n_subjects * within) / (n_subjects * (n_subjects - 1))
+    moments = GroupMoments(rows.data)
+    own, within, signal = (m / rows.dof for m in (moments.own, moments.within, moments.signal))
     fits = [Regression.of(within + n * signal, conditioning) for n in (size - 1, -1)]
     filters = [(f.filters() * np.nan_to_num(f.diagonal) ** 0.5).astype(np.float32) for f in fits]
+    overlap = together / np.sqrt(np.outer(*2 * [np.diag(together)]))
     shared = rows.data, own, overlap * rows.dof, filters, size
     values = np.concatenate(parallel_map(_pair_values, range(n_subjects - 1), *shared))
 
@@ -87,14 +88,14 @@ def group_contrast(
         "zscore": np.copysign(special.ndtri(pvalue / 2), -sign * difference),
         "pvalue": pvalue,
         "pvalue_fwer": (1 + np.searchsorted(smallest, pvalue, "right")) / (1 + n_permutations),
-        "partial_correlation": -2 * sign * difference / scale[tested],
+        "effect": -2 * sign * difference / scale[tested],
     }
     columns = {name: np.full(len(first), np.nan) for name in found}
     for name, column in found.items():
         columns[name][tested] = column
-    details = {"evaluated_at": size, "n_permutations": n_permutations}
-    shape, index = (width, width), (first, second)
-    return Statistics(shape, index, columns, len(tested), True, None, n_subjects - 2, details)
+    return Statistics.of(
+        (width, width), (first, second), columns, symmetric=True, dof=n_subjects - 2
+    )
 
 
 def working_memory(n_subjects: int, n_regions: int, n_permutations: int) -> float:
@@ -105,7 +106,7 @@ def working_memory(n_subjects: int, n_regions: int, n_permutations: int) -> floa
 
 
 def _pair_values(
-    one: int, data: list[Floats], own: list[Floats], shared: Floats, filters: list[Floats], n: int
+    one: int, data: list[Floats], own: Floats, shared: Floats, filters: list[Floats], n: int
 ) -> Floats:
     """Return pair × edge, for one subject with each later one."""
     upper = np.triu_indices(data[0].shape[1])

@@ -1,23 +1,29 @@
 """Tests of ISC and ISFC."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from intersubject.analyses.marginal import Summary, both_sides, check_count, isfc_bytes
+from intersubject.analyses.correlation.measures import Summary, both_sides, isfc_bytes
 from intersubject.arrays import Flags, Floats, canonical_order
-from intersubject.errors import InputError, NoValidTestError, check_choice
+from intersubject.errors import InputError, NoValidTestError, check_choice, check_count
 from intersubject.inference.marginal import correlation, spectra, surrogates
 from intersubject.inference.marginal import subjects as resampling
 from intersubject.inference.marginal.group import Group
 from intersubject.inference.marginal.tails import Outcome, pvalues
 from intersubject.inference.statistics import Statistics
 from intersubject.memory import require_memory
-from intersubject.results.edges import Edges, check_rate
+from intersubject.pipeline.analysis import StudyEdges, alone
+from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.results.edges import Edges
+from intersubject.results.records.correlation import Correlation, Correlations
+from intersubject.study.design import subject_groups, two_levels
+from intersubject.study.select import present_rows
 from intersubject.study.study import Study
+from intersubject.wording import first_few
 
 SURROGATE_METHODS = ("time-shift", "phase")
 METHODS = (*SURROGATE_METHODS, "sign-flip", "bootstrap", "permutation")
@@ -32,11 +38,21 @@ def isc_test(
     pairwise: bool = False,
     summary: Summary = "mean",
     alternative: str | None = None,
-    fdr: float = 0.05,
-    fwer: float | None = None,
     seed: int = 0,
-) -> Edges:
+    fdr: float | None = 0.05,
+    fwer: float | None = None,
+    mask: Any = None,
+    trim: int = 0,
+    confounds: Any = None,
+    tr: float | None = None,
+    region_info: Any = None,
+    names: Sequence[str] | None = None,
+    match_regions: bool = True,
+    keep_lines: bool = False,
+) -> StudyEdges:
     """Test each region's ISC. Every method tests the mean correlation of pairs of subjects.
+
+    The options from `mask` on are those of `as_study`.
 
     Args:
         subjects: As for `isc`.
@@ -59,8 +75,11 @@ def isc_test(
         `Edges` whose statistics have one value a region.
     """
     alternative = alternative or ("two-sided" if method == "permutation" else "greater")
-    options = _Options(method, n_resamples, groups, pairwise, summary, alternative, fdr, fwer, seed)
-    return _test(*both_sides(subjects, None), options, per_region=True)
+    options = _Options(
+        method, n_resamples, groups, pairwise, summary, alternative, Rates.of(fdr, fwer), seed
+    )
+    inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
+    return _test(*both_sides(inputs.study(subjects), None), options, per_region=True)
 
 
 def isfc_test(
@@ -73,10 +92,18 @@ def isfc_test(
     pairwise: bool = False,
     summary: Summary = "mean",
     alternative: str | None = None,
-    fdr: float = 0.05,
-    fwer: float | None = None,
     seed: int = 0,
-) -> Edges:
+    fdr: float | None = 0.05,
+    fwer: float | None = None,
+    mask: Any = None,
+    trim: int = 0,
+    confounds: Any = None,
+    tr: float | None = None,
+    region_info: Any = None,
+    names: Sequence[str] | None = None,
+    match_regions: bool = True,
+    keep_lines: bool = False,
+) -> StudyEdges:
     """Test each entry of the ISFC matrix, two-sided by default.
 
     `targets` is as for `isfc`, and the other arguments are as for `isc_test`.
@@ -85,8 +112,12 @@ def isfc_test(
         `Edges`, symmetric unless `targets` is given.
     """
     alternative = alternative or "two-sided"
-    options = _Options(method, n_resamples, groups, pairwise, summary, alternative, fdr, fwer, seed)
-    return _test(*both_sides(subjects, targets), options, per_region=False)
+    options = _Options(
+        method, n_resamples, groups, pairwise, summary, alternative, Rates.of(fdr, fwer), seed
+    )
+    inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
+    far = None if targets is None else inputs._replace(region_info=None).study(targets)
+    return _test(*both_sides(inputs.study(subjects), far), options, per_region=False)
 
 
 @dataclass(frozen=True)
@@ -97,8 +128,7 @@ class _Options:
     pairwise: bool
     summary: str
     alternative: str
-    fdr: float
-    fwer: float | None
+    rates: Rates
     seed: int
 
     def __post_init__(self) -> None:
@@ -107,32 +137,22 @@ class _Options:
         check_choice("alternative", self.alternative, ("greater", "less", "two-sided"))
         check_count("n_resamples", self.n_resamples, 1)
         check_count("seed", self.seed, 0)
-        check_rate("fdr", self.fdr)
-        check_rate("fwer", self.fwer)
         if (self.groups is None) == (self.method == "permutation"):
             raise InputError(
                 'groups and the method "permutation" go together; give both or neither'
             )
 
 
-def _test(study: Study, far: Study | None, options: _Options, per_region: bool) -> Edges:
+def _test(study: Study, far: Study | None, options: _Options, per_region: bool) -> StudyEdges:
     order, runs = canonical_order(study.data), study.run_lengths
     data, targets = [study.data[i] for i in order], far and [far.data[i] for i in order]
     rows, columns = study.regions[0], None if per_region else (far or study).regions[0]
     shape = (len(rows),) if columns is None else (len(rows), len(columns))
     symmetric, by_subject = not (per_region or far), options.method not in SURROGATE_METHODS
     pairwise, kept = options.pairwise or by_subject, None if by_subject else options.summary
-    details = {
-        "n_subjects": len(data),
-        "n_resamples": int(options.n_resamples),
-        "alternative": options.alternative,
-        "pairwise": bool(pairwise),
-        "summary": options.summary,
-        "seed": int(options.seed),
-    }
-    in_first = None
+    in_first, between = None, list[str]()
     if options.groups is not None:
-        details["groups"], members = _two_groups(options.groups, study.subjects)
+        between, members = _two_groups(options.groups, study.subjects)
         in_first = members[order]
     elif by_subject and len(data) < resampling.MIN_SUBJECTS:
         raise NoValidTestError(
@@ -172,12 +192,28 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
             outcome = surrogates.isfc_test(data, targets or None, tests, draws)
         estimate, stderr = values, outcome.stderr
 
-    results = {"estimate": estimate, "partial_correlation": estimate, "stderr": stderr}
+    results = {"estimate": estimate, "effect": estimate, "stderr": stderr}
     results |= pvalues(outcome, estimate, options.alternative)
-    n_tests = int(np.isfinite(results["pvalue"]).sum())
     dof = len(data) - 1 if options.method == "bootstrap" else None
-    statistics = Statistics(shape, index, results, n_tests, symmetric, None, dof, details)
-    return Edges(statistics, rows, columns, options.method, options.fdr, options.fwer)
+    statistics = Statistics.of(shape, index, results, symmetric=symmetric, dof=dof)
+    record = Correlation(
+        method=options.method,
+        measure="isc" if per_region else "isfc",
+        n_subjects=len(data),
+        rows={
+            "recorded": int(sum(runs)),
+            "censored": int((~present_rows(study)).any(axis=0).sum()),
+        },
+        population=options.method in ("bootstrap", "permutation"),
+        pairwise=bool(pairwise),
+        summary=options.summary,
+        alternative=options.alternative,
+        n_resamples=int(options.n_resamples),
+        seed=int(options.seed),
+        groups=between,
+    )
+    edges = Edges(statistics, rows, columns, record, options.rates.fdr, options.rates.fwer)
+    return alone(study, edges, Correlations(analysis=record.measure))
 
 
 def _resample_subjects(
@@ -203,22 +239,14 @@ def _resample_subjects(
 
 def _two_groups(groups: Any, subjects: tuple[str, ...]) -> tuple[list[str], Flags]:
     """Return the two labels, and which subjects have the first."""
-    if isinstance(groups, pd.Series) and set(map(str, groups.index)) >= set(subjects):
-        groups = groups.to_dict()
-    if isinstance(groups, Mapping):
-        by_name = {str(name): label for name, label in groups.items()}
-        groups = [by_name.get(name) for name in subjects]
-    labels = np.asarray(groups, dtype=object)
-    if labels.shape != (len(subjects),):
-        raise InputError(f"groups needs one label for each of the {len(subjects)} subjects")
-    if (unlabelled := pd.isna(labels)).any():
-        raise InputError(f"{subjects[unlabelled.argmax()]} has no group; label it or leave it out")
-    codes, names = pd.factorize(labels, sort=True)
-    sizes = np.bincount(codes)
-    if len(names) != 2 or sizes.min() < resampling.MIN_GROUP:
-        found = ", ".join(f"{size} in {name}" for name, size in zip(names, sizes, strict=True))
+    labels, _ = subject_groups(subjects, groups, "group")
+    if "" in labels:
+        raise InputError(f"{subjects[labels.index('')]} has no group; label it or leave it out")
+    sizes = Counter(labels)
+    if len(sizes) != 2 or min(sizes.values()) < resampling.MIN_GROUP:
         raise InputError(
-            f"groups needs two labels with at least {resampling.MIN_GROUP} subjects each, "
-            f"but has {found}"
+            f"groups needs two labels with at least {resampling.MIN_GROUP} subjects each, but has "
+            + first_few(f"{size} in {name}" for name, size in sizes.items())
         )
-    return [str(name) for name in names], codes == 0
+    names = two_levels(list(sizes), None, "groups")
+    return list(names), np.array(labels) == names[0]

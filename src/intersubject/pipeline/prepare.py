@@ -5,12 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from intersubject.arrays import Flags, Floats, Indices, run_slices
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.inference.statistics import Statistics
 from intersubject.parallel import blas_threads_for
+from intersubject.pipeline.design import Design
+from intersubject.pipeline.inputs import Rates
 from intersubject.results.edges import Edges
+from intersubject.results.record import Record
+from intersubject.study.description import Recordings
 from intersubject.study.study import Study
 from intersubject.whitening.redundant import redundant_regions
 from intersubject.whitening.spectrum import Twins
@@ -25,36 +30,54 @@ class Prepared:
 
     Attributes:
         study: The study.
+        design: Whom its edges join.
         rows: Its rows, for the regions that can be analysed.
         columns: Where those regions stand among the study's, on each side of an edge.
         redundant: Regions left out because they copy or combine others, or hold nothing but drift.
     """
 
-    study: Study
+    study: Recordings
+    design: Design
     rows: Rows
     columns: tuple[Indices, Indices]
     redundant: tuple[str, ...] = ()
 
-    def label(self, statistics: Statistics, method: str, fdr: float, fwer: float | None) -> Edges:
+    def facts(self, collinear: Sequence[str] = ()) -> dict[str, Any]:
+        """Return the fields of a `Whitened` record, given regions that its test found collinear."""
+        spectrum = self.rows.spectrum
+        return {
+            "n_subjects": len(self.study.subjects),
+            "rows": self.rows.counts,
+            "collinear": list(dict.fromkeys([*self.redundant, *collinear])),
+            "independent": self.rows.frequencies is None,
+            "band_limited": bool(spectrum and not spectrum["kept"][1:].all()),
+            "band_weighted": bool(np.ptp(self.rows.weights) > 0),
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the table of the spectrum that was flattened, if the rows were a time series."""
+        return {"spectrum": pd.DataFrame(self.rows.spectrum)} if self.rows.spectrum else {}
+
+    def label(self, statistics: Statistics, record: Record, rates: Rates) -> Edges:
         """Name the tests' regions, with NaN for those that were left out."""
         first, second = self.study.regions[0], self.study.regions[-1]
-        details: dict[str, Any] = {"rows": self.rows.counts, "n_subjects": len(self.study.subjects)}
-        details |= statistics.details
-        details["collinear"] = list(dict.fromkeys([*self.redundant, *details.get("collinear", ())]))
-        statistics = replace(statistics, details=details)
         placed = statistics.placed(self.columns, (len(first), len(second)))
-        return Edges(placed, first, second, method, fdr, fwer)
+        return Edges(placed, first, second, record, rates.fdr, rates.fwer)
 
     def names(self, side: int, positions: Indices) -> list[str]:
         """Return the names of analysed regions on one side: 0 or -1."""
         return [self.study.regions[side][i] for i in self.columns[side][positions]]
 
 
-def prepare(study: Study, *, group: bool, independent: bool, weighted: bool = True) -> Prepared:
+def prepare(
+    study: Study, design: Design, *, independent: bool = False, weighted: bool = True
+) -> Prepared:
     """Leave out the regions that cannot be analysed, and make the rows independent.
 
     In a group a region is analysed if every subject has it. In a pair each keeps what it has.
     """
+    design.require_memory(study)
+    group = design.exchangeable
     usable = [_usable(subject, study.run_lengths) for subject in study.data]
     if group:
         usable = [np.all(usable, axis=0)] * len(usable)
@@ -83,7 +106,9 @@ def prepare(study: Study, *, group: bool, independent: bool, weighted: bool = Tr
     names = [study.regions[side][i] for side in (0, -1) for i in columns[side][spare[side]]]
     if names:
         rows = replace(rows, data=[s[:, ~f] for s, f in zip(rows.data, spare, strict=True)])
-    return Prepared(study, rows, (columns[0][~spare[0]], columns[-1][~spare[-1]]), tuple(names))
+    return Prepared(
+        study, design, rows, (columns[0][~spare[0]], columns[-1][~spare[-1]]), tuple(names)
+    )
 
 
 def _usable(subject: Floats, run_lengths: tuple[int, ...]) -> Flags:

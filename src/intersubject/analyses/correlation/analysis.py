@@ -1,28 +1,25 @@
 """A test of ISC or ISFC together with the tables that the commands save beside it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import fnmatch
 from itertools import combinations
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from intersubject.analyses.analysis import Analysis
-from intersubject.analyses.marginal import (
+from intersubject.analyses.correlation.measures import (
     Summary,
     isc,
     require_same_regions,
     sliding_isc,
     sliding_isfc,
 )
-from intersubject.analyses.marginal_tests import isc_test, isfc_test
-from intersubject.analyses.quality import subject_quality
+from intersubject.analyses.correlation.tests import isc_test, isfc_test
 from intersubject.arrays import Floats
-from intersubject.errors import InputError
+from intersubject.pipeline.analysis import Analysis, conclude
+from intersubject.results.records.correlation import Correlations, correlation_column
+from intersubject.study.quality import subject_quality
+from intersubject.study.select import regions_like
 from intersubject.study.study import Study
-from intersubject.wording import first_few
 
 
 def marginal_analysis(
@@ -40,43 +37,31 @@ def marginal_analysis(
     options: dict[str, Any] = {"pairwise": pairwise, "summary": summary}
     near = study
     if sides is not None:
-        near, far = (_regions_like(study, patterns) for patterns in sides)
+        near, far = (regions_like(study, patterns) for patterns in sides)
         options["targets"] = None if far.regions == near.regions else far
     slide, run_test = (sliding_isc, isc_test) if sides is None else (sliding_isfc, isfc_test)
     windows = None if window is None else slide(near, window, step=step, **options)
     edges = run_test(near, **test, **options)
 
     tables, arrays = {"subjects": subject_quality(study)}, {}
-    settings = {key: value for key, value in edges.details.items() if key != "n_subjects"}
+    tables["subjects"] = tables["subjects"].rename(columns={"isc": "leave_one_out_isc"})
+    column = correlation_column("isc", pairwise)
     if test.get("groups"):
         tables["subjects"]["group"] = [test["groups"][name] for name in study.subjects]
     if sides is None:
         names = list(combinations(study.subjects, 2)) if pairwise else study.subjects
         who = pd.DataFrame(names, columns=["subject_a", "subject_b"] if pairwise else ["subject"])
-        tables["isc"] = _tidy(who, study.regions[0], isc(study, pairwise=pairwise))
+        tables["isc"] = _tidy(who, study.regions[0], column, isc(study, pairwise=pairwise))
     if windows is not None:
-        settings |= {"window": window, "step": step}
         when = pd.DataFrame({"run": windows.runs, "start": windows.starts})
         if sides is None:
-            tables["windows"] = _tidy(when, study.regions[0], windows.values)
+            tables["windows"] = _tidy(when, study.regions[0], column, windows.values)
         else:
             tables["windows"], arrays["windows"] = when, windows.values
-    return Analysis.from_test(edges, study, settings, tables=tables, arrays=arrays)
+    question = Correlations(analysis=edges.question.analysis, window=window, step=window and step)
+    return conclude(study, edges, question, tables=tables, arrays=arrays)
 
 
-def _regions_like(study: Study, patterns: Sequence[str]) -> Study:
-    regions = study.regions[0]
-    matches = np.array([[name == p or fnmatch(name, p) for name in regions] for p in patterns])
-    for pattern, found in zip(patterns, matches, strict=True):
-        if not found.any():
-            raise InputError(f"no region is named like {pattern!r}; there are {first_few(regions)}")
-    keep = np.flatnonzero(matches.any(axis=0))
-    if len(keep) == len(regions):
-        return study
-    names = tuple(regions[column] for column in keep)
-    data = tuple(series[:, keep] for series in study.data)
-    return replace(study, data=data, regions=(names,) * len(data))
-
-
-def _tidy(rows: pd.DataFrame, regions: Sequence[str], values: Floats) -> pd.DataFrame:
-    return rows.merge(pd.DataFrame({"region": regions}), how="cross").assign(isc=values.ravel())
+def _tidy(rows: pd.DataFrame, regions: Sequence[str], name: str, values: Floats) -> pd.DataFrame:
+    table = rows.merge(pd.DataFrame({"region": regions}), how="cross")
+    return table.assign(**{name: values.ravel()})

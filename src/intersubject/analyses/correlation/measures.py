@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
 from intersubject.arrays import Floats, Indices, run_slices
-from intersubject.errors import InputError, check_choice
+from intersubject.errors import InputError, check_choice, check_count
 from intersubject.inference.marginal import correlation
 from intersubject.inference.marginal.group import Group
 from intersubject.inference.marginal.kernels import MIN_ROWS
@@ -156,12 +155,6 @@ def require_same_regions(study: Study) -> None:
             "ISC and ISFC need the same regions in every subject; match them by name, and pass "
             "other regions of the same subjects as targets"
         )
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
 def _isfc(

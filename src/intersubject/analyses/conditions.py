@@ -1,0 +1,117 @@
+"""Does an edge differ between two conditions of the same people?"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from intersubject.errors import InputError, NoValidTestError
+from intersubject.inference.contrasts.conditions import condition_contrast
+from intersubject.memory import require_memory
+from intersubject.pipeline.analysis import Analysis, conclude
+from intersubject.pipeline.design import design_of
+from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.pipeline.prepare import prepare
+from intersubject.results.records.contrasts import ConditionContrast, Conditions
+from intersubject.study.combine import joined_conditions
+from intersubject.study.design import label, scene_moments, two_levels
+from intersubject.study.select import present_rows
+from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS, HAEMODYNAMIC_DELAY
+from intersubject.whitening.subset import equally_censored, select
+
+
+def contrast_conditions(
+    subjects: Any,
+    versus: Any = None,
+    *,
+    events: Any = None,
+    column: str = "trial_type",
+    between: Sequence[str] | None = None,
+    delay: float = HAEMODYNAMIC_DELAY,
+    fdr: float | None = 0.05,
+    fwer: float | None = None,
+    mask: Any = None,
+    trim: int = 0,
+    confounds: Any = None,
+    tr: float | None = None,
+    region_info: Any = None,
+    names: Sequence[str] | None = None,
+    match_regions: bool = True,
+    keep_lines: bool = False,
+) -> Analysis:
+    """Test whether each edge differs between two conditions of the same subjects.
+
+    The options from `mask` on are those of `as_study`. They apply to `versus` too.
+
+    Args:
+        subjects: Two subjects or a group, as in `analyze`.
+        versus: The same subjects' recordings in the second condition. Give this or `events`.
+        events: Events tables that mark both conditions in `subjects`, as in `analyze_scenes`.
+        column: The events' column that names the conditions.
+        between: The first and the second condition. Needed if the column has more than two.
+        delay: Seconds by which the signal follows the events.
+        fdr: The false discovery rate at which differences are significant.
+        fwer: A family-wise error rate to use instead.
+
+    Returns:
+        In `edges`, the first condition less the second. A positive z means that the partial
+        correlation is higher in the first.
+
+    Raises:
+        InputError: If the recordings or the events cannot be used.
+        NoValidTestError: If a condition is too short.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(n_subjects=4, n_regions=20).subjects
+        >>> halves = [s[:300] for s in subjects], [s[300:] for s in subjects]
+        >>> isa.contrast_conditions(*halves).edges.n_significant
+        0
+    """
+    if (versus is None) == (events is None):
+        raise InputError("give either a second set of recordings (versus) or events, and not both")
+    inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
+    rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
+    if events is None:
+        between = ("first", "second") if between is None else between
+        conditions = two_levels(list(map(label, between)), between, "conditions")
+        n_first = sum(study.run_lengths)
+        study = joined_conditions(study, inputs.study(versus), conditions)
+        first = np.arange(sum(study.run_lengths)) < n_first
+        second = ~first
+    else:
+        moments, files = scene_moments(study, events, column, delay)
+        conditions = two_levels(list(moments), between, f"values of {column}")
+        first, second = (moments[name] for name in conditions)
+        first, second = first & ~second, second & ~first
+        study = replace(study, inputs=(*study.inputs, *files))
+    design = design_of(study)
+    design.require_whole_graph(study, "A contrast")
+    entries = len(study.regions[0]) * len(study.regions[-1])
+    needed = 48 * sum(s.size for s in study.data) + 8 * (3 * len(study.subjects) + 120) * entries
+    require_memory(needed, "The contrast")
+
+    prepared = prepare(study, design)
+    rows = prepared.rows
+    for name, wanted in zip(conditions, (first, second), strict=True):
+        if (count := select(rows, wanted).dof) < FEWEST_SCENE_ROWS:
+            raise NoValidTestError(
+                f"the condition {name} is too short: it has {count} independent rows of its own, "
+                f"and a contrast needs {FEWEST_SCENE_ROWS}"
+            )
+    if design.exchangeable:
+        rows = equally_censored(rows, present_rows(study), (first, second))
+    parts = [select(rows, wanted, own_mean=events is not None) for wanted in (first, second)]
+    statistics, facts = condition_contrast(design.model, *parts)
+    sizes = [part.dof for part in parts]
+    known: dict[str, Any] = (
+        prepared.facts() | {"rows": rows.counts | {"kept": sum(sizes)}} | asdict(facts)
+    )
+    edges = prepared.label(
+        statistics, ConditionContrast(**known, conditions=list(conditions)), rates
+    )
+    question = Conditions(between=list(conditions), condition_rows=sizes)
+    if events is not None:
+        question = replace(question, column=column, delay=float(delay))
+    return conclude(study, edges, question, tables=prepared.tables())

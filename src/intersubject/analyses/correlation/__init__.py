@@ -1,0 +1,1 @@
+"""ISC and ISFC: their values, their tests, and the analyses that the commands save."""

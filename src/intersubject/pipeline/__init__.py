@@ -1,0 +1,1 @@
+"""The steps that all analyses share: inputs, a design, rows, a test, and its results."""

@@ -1,0 +1,113 @@
+"""The last step of every analysis: tests and their context, gathered so that they can be saved."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from intersubject.results.bundle import Question, Results
+from intersubject.results.edges import Edges
+from intersubject.results.storage import Folder, read_results, write_results
+from intersubject.results.tables import summary_tables
+from intersubject.study.description import Recordings
+from intersubject.study.quality import subject_quality
+from intersubject.study.study import Dropped, Study
+
+_KINDS = ("same-region", "intrinsic", "stimulus")
+_COLLINEAR = "a copy or combination of other regions, or nothing but drift"
+
+
+class Analysis(Results):
+    """The results of an analysis.
+
+    Attributes:
+        edges: The main test.
+        coupling: In a group, the tests of coupling between different regions; otherwise None.
+        coarse: The same analysis of clusters or networks, if there was one.
+        summary: Settings, inputs, rows kept, and what was dropped and why.
+        tests: Further tests by name, such as `scene:kitchen`.
+        tables: Tidy tables by name: `regions`, `subjects`, `scores`, `networks`, `spectrum`.
+        arrays: Matrices by name: `isfc`, the plain correlations, and `strings`, the penalised fit.
+    """
+
+    def save(self, folder: Folder, *, overwrite: bool = False) -> None:
+        """Write `edges.tsv`, `summary.json`, `report.html` and the rest to a folder.
+
+        Args:
+            folder: Created if needed. Other files in it are left alone.
+            overwrite: Whether to replace results that it holds. A failure leaves those whole.
+        """
+        from intersubject.report.page import render_report
+
+        write_results(self, folder, report=render_report(self), overwrite=overwrite)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StudyEdges(Edges):
+    """Edges that are returned alone. They keep their study, so that they too can be saved."""
+
+    study: Study
+    question: Question
+
+    def save(self, folder: Folder, *, overwrite: bool = False) -> None:
+        """Save this test with its study's checks and a report, as `Analysis.save` does."""
+        conclude(self.study, self, self.question).save(folder, overwrite=overwrite)
+
+
+def alone(study: Study, edges: Edges, question: Question) -> StudyEdges:
+    """Finish an analysis whose result is one test."""
+    parts = edges.statistics, edges.regions_a, edges.regions_b, edges.record, edges.fdr, edges.fwer
+    return StudyEdges(*parts, study=study, question=question)
+
+
+def conclude(
+    study: Recordings,
+    edges: Edges,
+    question: Question,
+    *,
+    tests: dict[str, Edges] | None = None,
+    tables: dict[str, pd.DataFrame] | None = None,
+    arrays: dict[str, Any] | None = None,
+    coupling: Edges | None = None,
+    coarse: Analysis | None = None,
+) -> Analysis:
+    """Finish an analysis: add the checks of subjects, the row counts and all that was left out.
+
+    A table that is given replaces the usual one of that name. What is not a `Study` brings its
+    own table of `subjects`.
+    """
+    record, tables = edges.record, dict(tables or {})
+    if "regions" not in tables:
+        tables = summary_tables(edges, study.region_info) | tables
+    if "subjects" not in tables and isinstance(study, Study):
+        tables["subjects"] = subject_quality(study).rename(columns={"isc": "leave_one_out_isc"})
+    dropped = (*study.dropped, *(Dropped("region", name, _COLLINEAR) for name in record.collinear))
+    settings = {"method": edges.method, "fdr": edges.fdr, "fwer": edges.fwer} | asdict(question)
+    summary = {
+        "analysis": settings.pop("analysis"),
+        "version": version("intersubject"),
+        "settings": settings,
+        "subjects": list(study.subjects),
+        "runs": dict(zip(study.run_names, map(int, study.run_lengths), strict=True)),
+        "trimmed": list(map(int, study.run_starts)),
+        "tr": study.tr,
+        "inputs": [asdict(file) for file in study.inputs],
+        "steps": list(study.steps),
+        "rows": record.rows | {"recorded": int(sum(study.run_lengths))},
+        "dropped": [asdict(item) for item in dropped],
+        "test": {key: value for key, value in edges.details.items() if key != "rows"},
+        "n_tests": edges.statistics.n_tests,
+        "n_significant": edges.n_significant,
+    }
+    if "kind" in edges.statistics.extra:
+        kinds = Counter(edges.head(edges.n_significant)["kind"])
+        summary["kinds"] = {kind: kinds[kind] for kind in _KINDS}
+    parts = tests or {}, tables, arrays or {}, coupling, coarse, study.geometry
+    return Analysis(edges, summary, question, *parts)
+
+
+def load(folder: Folder) -> Analysis:
+    """Read the results that `Analysis.save` or a command wrote to a folder, in any release."""
+    return read_results(folder, Analysis)

@@ -1,0 +1,46 @@
+"""The options that every analysis takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from intersubject.errors import InputError
+from intersubject.results.edges import check_rate
+from intersubject.study.gather import as_study
+from intersubject.study.study import Study
+
+
+class Inputs(NamedTuple):
+    """How to turn what a caller passed into a study. The fields are options of `as_study`."""
+
+    mask: Any = None
+    trim: int = 0
+    confounds: Any = None
+    tr: float | None = None
+    region_info: Any = None
+    names: Sequence[str] | None = None
+    match_regions: bool = True
+    keep_lines: bool = False
+
+    def study(self, subjects: Any) -> Study:
+        """Return the recordings, checked and aligned."""
+        options = self._asdict()
+        del options["keep_lines"]
+        return as_study(subjects, **options)
+
+
+@dataclass(frozen=True)
+class Rates:
+    """The error rate at which tests are significant: `fwer` if it is set, and otherwise `fdr`."""
+
+    fdr: float = 0.05
+    fwer: float | None = None
+
+    @classmethod
+    def of(cls, fdr: float | None, fwer: float | None) -> "Rates":
+        """Check a caller's rates."""
+        check_rate("fdr", fdr)
+        check_rate("fwer", fwer)
+        if (rate := fdr or fwer) is None:
+            raise InputError("give an error rate, as fdr or as fwer")
+        return cls(rate, fwer)

@@ -1,0 +1,171 @@
+"""Records of the tests of the cross precision matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from intersubject.results.record import Effect, Record, Source
+from intersubject.wording import counted
+
+MA = Source(
+    "Ma, Lu and Liu, 2021",
+    "Ma C, Lu J, Liu H (2021). Journal of the American Statistical Association 116(534). "
+    "Preprint: Inter-subject analysis: inferring sparse interactions with dense intra-graphs, "
+    "arXiv:1709.07036.",
+)
+PARTIAL_CORRELATION = Effect(
+    "partial_correlation",
+    "partial correlation",
+    "the correlation that is left once other regions are accounted for; it is negative where "
+    "one region is lower than the others predict whenever its partner is higher",
+    "the entry of the cross precision matrix, whose sign is the opposite",
+)
+DIFFERENCE = Effect(
+    "partial_correlation_difference",
+    "difference",
+    "the first partial correlation less the second",
+    "the same for entries of the cross precision matrix, whose sign is the opposite",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Whitened(Record):
+    """A test of the cross precision matrix, on rows that were made independent.
+
+    Attributes:
+        independent: Whether the rows were independent samples to begin with.
+        band_limited: Whether frequencies that a filter had emptied were dropped.
+        band_weighted: Whether frequencies were weighted by the signal that subjects shared.
+    """
+
+    sources = (MA,)
+
+    independent: bool = False
+    band_limited: bool = False
+    band_weighted: bool = False
+
+    @property
+    def effect(self) -> Effect:
+        return DIFFERENCE if self.between else PARTIAL_CORRELATION
+
+    def meaning(self) -> Iterator[str]:
+        yield from super().meaning()
+        if not self.between:
+            yield (
+                "An edge means that a region in one person and a region in another vary together "
+                "even after the other regions of both are accounted for. It has no direction, and "
+                "is no proof of a direct neural link."
+            )
+
+    def methods(self) -> Iterator[str]:
+        yield from self.whitening_methods()
+        yield "Edges were defined as non-zero entries of the inter-subject precision matrix "
+        f"({MA})."
+
+    def whitening_methods(self) -> Iterator[str]:
+        """Yield the sentences on how the rows were made independent."""
+        rows = self.rows
+        if self.independent:
+            yield "Rows were treated as independent samples."
+        if self.independent or not rows.get("kept"):
+            return
+        if rows.get("startup"):
+            yield f"The start of each run was cut ({counted(rows['startup'], 'row')} in all)."
+        if rows.get("spikes"):
+            yield f"Spikes were censored ({counted(rows['spikes'], 'time point')} in all)."
+        if rows.get("spikes") or rows.get("censored"):
+            yield "Censored time points were filled in from the same subject's own data."
+        emptied = ", and frequencies emptied by filtering were dropped" * self.band_limited
+        yield (
+            "To remove autocorrelation, each run was whitened in the cosine domain with one "
+            f"spectrum for all regions{emptied}, which left {rows['kept']:,.0f} independent rows. "
+            "Slow drift was projected out, and unusually loud rows were damped."
+        )
+        if self.band_weighted:
+            yield "Frequencies were weighted by the signal that subjects shared in them."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditional(Whitened, tag="conditional"):
+    """The default test, of a pair or of dyads.
+
+    Attributes:
+        conditioning: The `mode`, and how many `regions` and `components` were conditioned on.
+        widening: The factor on standard errors for dependence outside the conditioning set.
+        dof: The degrees of freedom of most tests.
+    """
+
+    method: str = "conditional"
+    conditioning: dict[str, Any] = field(default_factory=dict)
+    widening: float = 1.0
+    dof: float | None = None
+
+    def methods(self) -> Iterator[str]:
+        yield from super().methods()
+        if self.conditioning.get("mode") == "full":
+            yield "Each was tested as a partial correlation given all other regions."
+        elif self.conditioning:
+            active, components = self.conditioning["regions"], self.conditioning["components"]
+            yield (
+                "The sparse STRINGS estimator, with stepwise refinement, selected "
+                f"{counted(active, 'active region') if active else 'no active regions'}. Each edge "
+                f"was tested as a partial correlation given {'those and ' * bool(active)}"
+                f"{components or 'no'} leading principal components of subjects' remaining regions."
+            )
+        if not self.independent:
+            yield "Variances were corrected for the overlap of the two regions' residual spectra."
+        if round(self.widening, 2) > 1:
+            yield f"Standard errors were widened by {self.widening:.2f} for unexplained dependence."
+
+    def cautions(self) -> Iterator[str]:
+        if round(self.widening, 1) > 1:
+            yield (
+                f"Standard errors were widened by a factor of {self.widening:.2f}, because some "
+                "dependence between subjects lay outside the conditioning set."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupConditional(Conditional, tag="group-conditional"):
+    """The default test of a group's edges."""
+
+    method: str = "group-conditional"
+
+    def methods(self) -> Iterator[str]:
+        yield from super().methods()
+        yield (
+            "The precision of the mean subject was compared with that of means in which half of "
+            "the subjects' signs were flipped, which cancels what subjects share."
+        )
+
+    def glossary(self) -> dict[str, str]:
+        return {
+            "same-region": "a region with the same region in other people",
+            "stimulus": "two regions whose responses to the stimulus are coupled",
+            "intrinsic": (
+                "two regions that each respond to the stimulus, and whose connection within each "
+                "brain can account for the edge"
+            ),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chord(Whitened, tag="untangle-and-chord"):
+    """The published test.
+
+    Attributes:
+        options: The fields of `ChordOptions`.
+        passes: The penalty and the bounds for each assignment of the halves to their roles.
+    """
+
+    method: str = "untangle-and-chord"
+    options: dict[str, Any] = field(default_factory=dict)
+    passes: list[dict[str, Any]] = field(default_factory=list)
+
+    def methods(self) -> Iterator[str]:
+        yield from super().methods()
+        options = ", ".join(f"{name} = {value}" for name, value in self.options.items())
+        yield (
+            "Each was tested by untangle and chord, which removes the bias of the sparse STRINGS "
+            f"estimate on a split sample ({options})."
+        )

@@ -1,0 +1,32 @@
+"""The tables of regions and of networks that go with a test."""
+
+import pandas as pd
+
+from intersubject.arrays import Floats
+from intersubject.results.edges import Edges
+from intersubject.thresholds.results import MOST_NETWORKS
+
+
+def summary_tables(
+    edges: Edges, region_info: pd.DataFrame | None = None, isc: Floats | None = None
+) -> dict[str, pd.DataFrame]:
+    """Return the `regions` table, and the `networks` table where regions have networks.
+
+    Args:
+        edges: The main test.
+        region_info: Indexed by region name, with any of `network`, `x`, `y` and `z`.
+        isc: The leave-one-out ISC of each of `edges.regions_a`.
+    """
+    regions = edges.degree().to_frame()
+    if isc is not None:
+        regions.insert(0, "leave_one_out_isc", pd.Series(isc, index=edges.regions_a))
+    if edges.regions_b is not None and not edges.symmetric:
+        regions = regions.assign(degree_a=edges.degree("a"), degree_b=edges.degree("b"))
+    if region_info is not None:
+        regions = regions.join(region_info)
+    tables = {"regions": regions.rename_axis("region").reset_index()}
+    if edges.regions_b is not None and "network" in regions:
+        tested = regions["network"][regions["degree"].notna()]
+        if 1 < tested.nunique() <= MOST_NETWORKS:
+            tables["networks"] = edges.between_networks(tested)
+    return tables

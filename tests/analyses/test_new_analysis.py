@@ -1,0 +1,63 @@
+"""An analysis that lives in this one module gets a summary, a folder and a report."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import intersubject as isa
+from intersubject.inference.multiplicity import two_sided
+from intersubject.inference.statistics import Statistics
+from intersubject.pipeline.analysis import conclude
+from intersubject.pipeline.design import design_of
+from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.pipeline.prepare import prepare
+from intersubject.results.bundle import Question
+from intersubject.results.record import Effect, Record, Source
+
+ARBUTHNOT = Source("Arbuthnot, 1710", "Arbuthnot J (1710). Philosophical Transactions 27, 186–190.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignAgreement(Record, tag="sign-agreement"):
+    sources = (ARBUTHNOT,)
+    method: str = "sign-agreement"
+    effect = Effect("excess_agreement", "excess agreement", "how often signs agree, less a half")
+
+    def methods(self):
+        yield f"Signs were compared in {self.rows['kept']} rows by the sign test ({ARBUTHNOT})."
+
+
+def sign_agreement(subjects, trim):
+    study = Inputs(trim=trim).study(subjects)
+    prepared = prepare(study, design_of(study))
+    (x, y), n = prepared.rows.data, prepared.rows.dof
+    excess = np.mean(np.sign(x.T[:, None]) == np.sign(y.T), axis=2) - 0.5
+    stderr = np.full(excess.shape, 0.5 / np.sqrt(n))
+    columns = {"effect": excess, "estimate": excess, "stderr": stderr, "zscore": excess / stderr}
+    statistics = Statistics.from_dense(columns | {"pvalue": two_sided(excess / stderr)})
+    record = SignAgreement(rows=prepared.rows.counts, collinear=list(prepared.redundant))
+    return conclude(study, prepared.label(statistics, record, Rates()), Question(analysis="signs"))
+
+
+def test_a_new_analysis_needs_no_other_edit(tmp_path):
+    x, y = np.random.default_rng(0).standard_normal((2, 300, 4))
+    y[:, 0] += 2 * x[:, 1]
+    x[:, 3] = x[:, 2]
+    analysis = sign_agreement([x, y], trim=5)
+    analysis.save(tmp_path)
+
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["analysis"], summary["settings"]["method"]) == ("signs", "sign-agreement")
+    assert (summary["rows"]["recorded"], summary["n_significant"]) == (295, 1)
+    assert [item["what"] for item in summary["dropped"]].count("region") == 1
+    assert pd.read_csv(tmp_path / "edges.tsv", sep="\t")["excess_agreement"][0] > 0.25
+    assert len(pd.read_csv(tmp_path / "tables" / "subjects.tsv", sep="\t")) == 2
+    assert isa.load(tmp_path).edges.record == analysis.edges.record
+
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for phrase in ("by the sign test (Arbuthnot, 1710)", "Philosophical Transactions", "trimmed"):
+        assert phrase in page
+    for phrase in ("was computed for each", "precision matrix", "Simony"):
+        assert phrase not in page
