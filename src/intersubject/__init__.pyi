@@ -32,6 +32,7 @@ from .parallel import workers as workers
 from .pipeline.analysis import Analysis as Analysis
 from .pipeline.analysis import load as load
 from .results.edges import Edges as Edges
+from .study.coarsen import coarsen as coarsen
 from .study.gather import as_study as as_study
 from .study.read import read_study as read_study
 from .study.study import Study as Study

@@ -146,9 +146,9 @@ def test_run_baselines_and_shared_onsets_are_not_signal():
         ({"fdr": 5}, "fdr"),
         ({"method": "permutation"}, "go together"),
         ({"groups": "aabbb"}, "go together"),
-        ({"method": "permutation", "groups": [0, 1]}, "each of the 5"),
-        ({"method": "permutation", "groups": list("aabbb")}, "2 in a, 3 in b"),
-        ({"method": "permutation", "groups": {"subject 1": "a"}}, "subject 2 has no group"),
+        ({"method": "permutation", "groups": [0, 1]}, "5 subjects need as many"),
+        ({"method": "permutation", "groups": list("aabbb")}, "2 in a and 3 in b"),
+        ({"method": "permutation", "groups": {"subject 1": "a"}}, "one group for subject 2"),
         ({"method": "sign-flip"}, "at least 6 subjects"),
     ],
 )

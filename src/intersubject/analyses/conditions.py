@@ -8,6 +8,7 @@ import numpy as np
 
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.inference.contrasts.conditions import condition_contrast
+from intersubject.io.side_table import label
 from intersubject.memory import require_memory
 from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.design import design_of
@@ -15,7 +16,8 @@ from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.pipeline.prepare import prepare
 from intersubject.results.records.contrasts import ConditionContrast, Conditions
 from intersubject.study.combine import joined_conditions
-from intersubject.study.design import label, scene_moments, two_levels
+from intersubject.study.events import event_table, scene_rows
+from intersubject.study.participants import two_levels
 from intersubject.study.select import present_rows
 from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS, HAEMODYNAMIC_DELAY
 from intersubject.whitening.subset import equally_censored, select
@@ -81,11 +83,11 @@ def contrast_conditions(
         first = np.arange(sum(study.run_lengths)) < n_first
         second = ~first
     else:
-        moments, files = scene_moments(study, events, column, delay)
+        study, table = event_table(study, events, column)
+        moments = scene_rows(study, table, delay)
         conditions = two_levels(list(moments), between, f"values of {column}")
         first, second = (moments[name] for name in conditions)
         first, second = first & ~second, second & ~first
-        study = replace(study, inputs=(*study.inputs, *files))
     design = design_of(study)
     design.require_whole_graph(study, "A contrast")
     entries = len(study.regions[0]) * len(study.regions[-1])

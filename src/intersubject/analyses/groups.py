@@ -1,7 +1,6 @@
 """Does an edge differ between two groups of people?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from intersubject.pipeline.design import GROUP
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.pipeline.prepare import prepare
 from intersubject.results.records.groups import GroupContrast, Groups
-from intersubject.study.design import subject_groups, two_levels
+from intersubject.study.participants import two_groups
 from intersubject.study.select import of_subjects, present_rows
 from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS
 from intersubject.wording import first_few
@@ -69,17 +68,17 @@ def contrast_groups(
     check_count("seed", seed, 0)
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
-    labels, files = subject_groups(study.subjects, groups, column)
-    sides = list(two_levels([name for name in dict.fromkeys(labels) if name], between, "groups"))
-    members = {n: [s for s, g in zip(study.subjects, labels, strict=True) if g == n] for n in sides}
+    two = two_groups(study, groups, column, between)
+    sides, everyone = list(two.names), np.array(study.subjects)
+    members = {sides[0]: everyone[two.first].tolist(), sides[1]: everyone[two.second].tolist()}
     for name, people in members.items():
         if len(people) < permutation.FEWEST_SUBJECTS:
             raise NoValidTestError(
                 f"the group {name} has only {first_few(people)}; a contrast needs "
                 f"{permutation.FEWEST_SUBJECTS} people in each group"
             )
-    kept = [i for i, name in enumerate(labels) if name in sides]
-    study = of_subjects(replace(study, inputs=(*study.inputs, *files)), kept, "in neither group")
+    kept = np.flatnonzero(two.first | two.second).tolist()
+    study = of_subjects(two.study, kept, "in neither group")
     GROUP.require_whole_graph(study, "A contrast")
     needed = permutation.working_memory(len(kept), len(study.regions[0]), n_permutations)
     require_memory(16 * sum(subject.size for subject in study.data) + needed, "The contrast")
@@ -95,7 +94,7 @@ def contrast_groups(
             f"{together.min():.0f} time points are usable, and each two people must share "
             f"{FEWEST_SCENE_ROWS}"
         )
-    in_first = np.array([labels[i] == sides[0] for i in kept])[order]
+    in_first = two.first[kept][order]
     with blas_threads_for(len(prepared.columns[0])):
         statistics = permutation.group_contrast(
             prepared.rows, in_first, together, n_permutations, seed

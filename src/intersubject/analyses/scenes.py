@@ -18,7 +18,7 @@ from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.pipeline.prepare import Prepared, prepare
 from intersubject.results.edges import Edges
 from intersubject.results.records.contrasts import Scenes
-from intersubject.study.design import scene_moments
+from intersubject.study.events import event_table, scene_rows
 from intersubject.study.study import Dropped
 from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS, HAEMODYNAMIC_DELAY
 from intersubject.whitening.subset import select, standardised
@@ -71,7 +71,8 @@ def analyze_scenes(
     """
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
-    moments, files = scene_moments(study, events, column, delay)
+    study, table = event_table(study, events, column)
+    moments = scene_rows(study, table, delay)
     prepared = prepare(study, design_of(study))
     whole, fit = conditional_graphs(prepared, rates)
     linked = linked_nodes(fit.statistics, replace(whole, fwer=None).n_significant)
@@ -100,7 +101,7 @@ def analyze_scenes(
     )
     untested = (Dropped("scene", name, reason) for name, reason in reasons.items())
     return conclude(
-        replace(study, inputs=(*study.inputs, *files), dropped=(*study.dropped, *untested)),
+        replace(study, dropped=(*study.dropped, *untested)),
         whole,
         Scenes(column=column, delay=float(delay)),
         tests=tests,

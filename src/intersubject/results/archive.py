@@ -15,6 +15,8 @@ import pandas as pd
 from scipy import sparse
 
 from intersubject.errors import InputError
+from intersubject.geometry import Geometry
+from intersubject.geometry.packing import pack_geometry, unpack_geometry
 from intersubject.inference.statistics import Statistics
 from intersubject.results import records  # noqa: F401 (saved records are looked up among these)
 from intersubject.results.bundle import Results
@@ -90,7 +92,12 @@ class _Packer:
             "arrays": {name: self.matrix(matrix) for name, matrix in results.arrays.items()},
             "coupling": results.coupling and self.edges(results.coupling),
             "coarse": results.coarse and self.results(results.coarse),
+            "geometry": results.geometry and self.geometry(results.geometry),
         }
+
+    def geometry(self, geometry: Geometry) -> dict[str, Any]:
+        description, arrays = pack_geometry(geometry)
+        return description | {"arrays": {name: self.array(part) for name, part in arrays.items()}}
 
     def edges(self, edges: Edges) -> dict[str, Any]:
         statistics = edges.statistics
@@ -149,7 +156,11 @@ class _Unpacker:
             {name: self.matrix(matrix) for name, matrix in entry["arrays"].items()},
             entry["coupling"] and self.edges(entry["coupling"]),
             entry["coarse"] and self.results(entry["coarse"], kind),
+            entry["geometry"] and self.geometry(entry["geometry"]),
         )
+
+    def geometry(self, entry: dict[str, Any]) -> Geometry:
+        return unpack_geometry(entry, {name: self.array(a) for name, a in entry["arrays"].items()})
 
     def edges(self, entry: dict[str, Any]) -> Edges:
         statistics = Statistics.of(

@@ -1,6 +1,5 @@
 """Tests of ISC and ISFC."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,10 +19,9 @@ from intersubject.pipeline.analysis import StudyEdges, alone
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation, Correlations
-from intersubject.study.design import subject_groups, two_levels
+from intersubject.study.participants import TwoGroups, two_groups
 from intersubject.study.select import present_rows
 from intersubject.study.study import Study
-from intersubject.wording import first_few
 
 SURROGATE_METHODS = ("time-shift", "phase")
 METHODS = (*SURROGATE_METHODS, "sign-flip", "bootstrap", "permutation")
@@ -152,8 +150,8 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
     pairwise, kept = options.pairwise or by_subject, None if by_subject else options.summary
     in_first, between = None, list[str]()
     if options.groups is not None:
-        between, members = _two_groups(options.groups, study.subjects)
-        in_first = members[order]
+        two = _checked(two_groups(study, options.groups))
+        study, between, in_first = two.study, list(two.names), two.first[order]
     elif by_subject and len(data) < resampling.MIN_SUBJECTS:
         raise NoValidTestError(
             f"the {options.method} test needs at least {resampling.MIN_SUBJECTS} subjects, but "
@@ -237,16 +235,13 @@ def _resample_subjects(
     return outcome, estimate, outcome.stderr * (slope if options.summary == "mean" else np.nan)
 
 
-def _two_groups(groups: Any, subjects: tuple[str, ...]) -> tuple[list[str], Flags]:
-    """Return the two labels, and which subjects have the first."""
-    labels, _ = subject_groups(subjects, groups, "group")
-    if "" in labels:
-        raise InputError(f"{subjects[labels.index('')]} has no group; label it or leave it out")
-    sizes = Counter(labels)
-    if len(sizes) != 2 or min(sizes.values()) < resampling.MIN_GROUP:
+def _checked(two: TwoGroups) -> TwoGroups:
+    if (unlabelled := ~(two.first | two.second)).any():
+        name = two.study.subjects[unlabelled.argmax()]
+        raise InputError(f"{name} has no group; label it or leave it out")
+    if min(two.first.sum(), two.second.sum()) < resampling.MIN_GROUP:
         raise InputError(
             f"groups needs two labels with at least {resampling.MIN_GROUP} subjects each, but has "
-            + first_few(f"{size} in {name}" for name, size in sizes.items())
+            f"{two.first.sum()} in {two.names[0]} and {two.second.sum()} in {two.names[1]}"
         )
-    names = two_levels(list(sizes), None, "groups")
-    return list(names), np.array(labels) == names[0]
+    return two

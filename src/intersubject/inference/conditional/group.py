@@ -47,7 +47,7 @@ class GroupModel:
         return MatrixCovariance(matrix, np.repeat([0, 1], len(within))), np.tile(self._all.first, 2)
 
     def invert(self, gram: Floats, regression: Regression) -> Floats:
-        """Return the `InverseEntries` of a Gram matrix's regression, stacked, with the diagonal filled."""
+        """Return a Gram matrix's `InverseEntries`, stacked, with the diagonal filled."""
         entries = np.array(regression.entries(self._all, gram))
         entries[:, self._all.first, self._all.first] = regression.diagonal
         return entries
