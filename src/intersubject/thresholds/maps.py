@@ -5,3 +5,34 @@ MIN_COMMON_LABELS = 0.8
 
 A few small regions vanish in some people. Files that agree less are different atlases.
 """
+
+POOLING = 0.5
+"""How far each subject's component maps are drawn towards the group's mean map.
+
+Brains in a standard space roughly correspond, and a short recording leaves a subject's own maps
+noisy. Where voxels do not correspond, the mean map is near zero and changes little.
+"""
+
+ALIGNMENT_GAIN = 0.003
+"""Alignment stops once a round raises the shared variance by less than this share.
+
+Weak signal needs the rounds up to here. Later ones do not help to match held-out segments.
+"""
+
+MOST_ALIGNMENT_ROUNDS = 30
+"""Rounds of alignment at most. Weak signal in voxels that do not correspond takes about ten."""
+
+COMPONENTS = 20
+"""Components to align by default, in all parcels together. Five minutes of rows can test 20."""
+
+FITTED_SHARE = 0.5
+"""The share of the runs, or of a single run's rows, on which alignment is fitted by default."""
+
+GAP_SECONDS = 20.0
+"""Time left out after the rows on which alignment is fitted: one haemodynamic response."""
+
+GAP_ROWS = 20
+"""The same where the time between rows is not known, for a TR down to one second."""
+
+ROWS_A_COMPONENT = 2
+"""Alignment needs at least this many rows for each component, or it fits any data exactly."""

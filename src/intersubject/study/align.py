@@ -1,0 +1,183 @@
+"""Replace voxels by shared components that are fitted on one part of a study, in the rest of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import ceil
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intersubject.arrays import Floats, run_slices
+from intersubject.errors import InputError
+from intersubject.geometry import Geometry
+from intersubject.study.assemble import MIN_ROWS
+from intersubject.study.gather import as_study
+from intersubject.study.shared_space import WHOLE, SharedSpace, fit_shared_space, parcel_columns
+from intersubject.study.study import Dropped, Study
+from intersubject.thresholds.maps import COMPONENTS, FITTED_SHARE, GAP_ROWS, GAP_SECONDS
+from intersubject.wording import counted, first_few
+
+Spans = dict[int, tuple[int, int]]
+"""The first row and the end of a stretch within each run, by the run's position."""
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedStudy(Study):
+    """A study whose regions are shared components of another's voxels.
+
+    Attributes:
+        components: One row a voxel: its `region`, any `parcel`, and the subjects' mean weight on
+            each of its parcel's components.
+        voxels: The voxels' geometry, if they were read from images.
+    """
+
+    components: pd.DataFrame = field(kw_only=True)
+    voxels: Geometry | None = field(kw_only=True)
+
+
+def align(
+    subjects: Any,
+    n_components: int | None = None,
+    *,
+    fit_on: float | Sequence[str] | None = None,
+    parcels: Any = None,
+) -> AlignedStudy:
+    """Fit a shared response model on some time points, and return the others as its components.
+
+    The model makes any recordings agree at the time points that it is fitted on. Those are
+    therefore left out of the result, in which agreement is real.
+
+    Args:
+        subjects: One time × voxel array a subject, or anything `as_study` takes.
+        n_components: Components in each parcel. By default 20 in all, and at least one a parcel.
+        fit_on: The names of the runs to fit on, or a share of the start of each run, such as 0.3;
+            the next 20 seconds are left out as well. By default the first half of the runs, or
+            of a single run.
+        parcels: A label for each voxel, or the path of a label image, to align within parcels.
+
+    Returns:
+        A study of time × component arrays, for any analysis.
+
+    Examples:
+        >>> import numpy as np
+        >>> from intersubject.study.align import align
+        >>> rng = np.random.default_rng(0)
+        >>> film = rng.normal(size=(220, 3))
+        >>> subjects = [film @ rng.normal(size=(3, 40)) + rng.normal(size=(220, 40)) for _ in "abc"]
+        >>> align(subjects, 3).data[0].shape
+        (90, 3)
+
+    References:
+        Chen et al. (2015), A reduced-dimension fMRI shared response model, NIPS 28.
+    """
+    study = as_study(subjects)
+    fitted, analysed, which = _split(study, fit_on)
+    columns = parcel_columns(study, parcels)
+    if n_components is None:
+        n_components = max(1, COMPONENTS // len(columns))
+    space = fit_shared_space(_part(study, fitted), n_components, columns)
+    rest, voxels = _part(study, analysed), study.regions[0]
+    weights = [space.fitted_weights(i, len(voxels)) for i in range(len(study.data))]
+    data = [
+        space.project(series, rest.run_lengths, own)
+        for series, own in zip(rest.data, weights, strict=True)
+    ]
+    within = "" if parcels is None else f" within each of {counted(len(columns), 'parcel')}"
+    step = (
+        f"A shared response model (Chen et al., 2015) with {counted(n_components, 'component')}"
+        f"{within} was fitted to {len(voxels):,} voxels on {which}; only the other time points "
+        "were analysed, as those components."
+    )
+    table = _components(space, voxels, np.mean(weights, axis=0))
+    outside = table["region"][table["parcel"].isna()] if parcels is not None else []
+    dropped = [Dropped("rows", "all subjects", f"used to fit the alignment: {which}")]
+    if len(outside):
+        dropped.append(Dropped("region", first_few(outside, 3), "in no parcel"))
+    changes = {
+        "data": tuple(data),
+        "regions": (tuple(space.names),) * len(data),
+        "region_info": None if parcels is None else _parcel_info(space, study),
+        "geometry": None,
+        "dropped": (*study.dropped, *dropped),
+        "steps": (*study.steps, step),
+    }
+    return AlignedStudy(**vars(rest) | changes, components=table, voxels=study.geometry)
+
+
+def _split(study: Study, fit_on: Any) -> tuple[Spans, Spans, str]:
+    """Return the rows to fit on, those to analyse, and the former in words."""
+    lengths, names = dict(enumerate(study.run_lengths)), study.run_names
+    if fit_on is None:
+        fit_on = names[: int(FITTED_SHARE * len(names))] or FITTED_SHARE
+    if isinstance(fit_on, Real):
+        if not 0 < float(fit_on) < 1:
+            raise InputError(f"fit_on must name runs, or be a share between 0 and 1, not {fit_on}")
+        gap = ceil(GAP_SECONDS / study.tr) if study.tr else GAP_ROWS
+        fitted = {run: (0, int(float(fit_on) * length)) for run, length in lengths.items()}
+        analysed = {run: (fitted[run][1] + gap, length) for run, length in lengths.items()}
+        if min(end - start for start, end in (*fitted.values(), *analysed.values())) < MIN_ROWS:
+            raise InputError(
+                f"a run of {min(study.run_lengths)} rows is too short to fit the alignment on "
+                f"{fit_on:.0%} of it and analyse the rest; fit on whole runs, or another share"
+            )
+        return (
+            fitted,
+            analysed,
+            f"the first {fit_on:.0%} of each run (the next {gap} rows are unused)",
+        )
+    wanted = [fit_on] if isinstance(fit_on, str) else list(map(str, fit_on))
+    chosen = {name: name if name in names else f"run-{name}" for name in wanted}
+    if unknown := [name for name in wanted if chosen[name] not in names]:
+        raise InputError(f"there is no run {first_few(unknown)}; the runs are {first_few(names)}")
+    fitted = {run: (0, n) for run, n in lengths.items() if names[run] in chosen.values()}
+    analysed = {run: (0, n) for run, n in lengths.items() if run not in fitted}
+    if not fitted or not analysed:
+        raise InputError("alignment needs at least one run to fit on and another to analyse")
+    return (
+        fitted,
+        analysed,
+        f"{counted(len(fitted), 'run')} ({first_few(names[r] for r in fitted)})",
+    )
+
+
+def _part(study: Study, spans: Spans) -> Study:
+    runs = run_slices(study.run_lengths)
+    trimmed = study.run_starts or (0,) * len(runs)
+
+    def rows_of(series: Floats) -> Floats:
+        parts = [series[runs[run]][start:end] for run, (start, end) in spans.items()]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    return replace(
+        study,
+        data=tuple(map(rows_of, study.data)),
+        run_lengths=tuple(end - start for start, end in spans.values()),
+        run_names=tuple(study.run_names[run] for run in spans),
+        run_starts=tuple(trimmed[run] + start for run, (start, _) in spans.items()),
+        shifts=None if study.shifts is None else study.shifts[:, list(spans)],
+    )
+
+
+def _components(space: SharedSpace, voxels: Sequence[str], weights: Floats) -> pd.DataFrame:
+    table = pd.DataFrame({"region": voxels})
+    if WHOLE not in space.columns:
+        parcels = np.full(len(voxels), None, object)
+        for name, columns in space.columns.items():
+            parcels[columns] = name
+        table["parcel"] = parcels
+    return table.assign(**{f"component_{i}": row for i, row in enumerate(weights, 1)})
+
+
+def _parcel_info(space: SharedSpace, study: Study) -> pd.DataFrame | None:
+    """Each component lies at the centre of its parcel."""
+    if study.region_info is None or not {"x", "y", "z"} <= set(study.region_info):
+        return None
+    positions = study.region_info.reindex(study.regions[0])[["x", "y", "z"]]
+    centres = [
+        positions.iloc[space.columns[name]].mean()
+        for name, fit in space.fits.items()
+        for _ in fit.response.T
+    ]
+    return pd.DataFrame(centres, index=space.names)
