@@ -18,6 +18,7 @@ from intersubject.plotting.brain import MOST_EDGES
 from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.style import INK
 from intersubject.plotting.view import View
+from intersubject.report.blocks import Plot
 from intersubject.report.tables import tests_of
 from intersubject.results.bundle import Results
 from intersubject.results.records.conditional import Whitened
@@ -83,7 +84,14 @@ def draw_figures(results: Results) -> dict[str, list[Picture]]:
     return pictures
 
 
-def _draw(plot: Callable[..., Axes], frame: _Frame) -> str:
+def draw_plot(plot: Plot) -> Picture:
+    """Return a figure that an analysis added."""
+    with matplotlib.style.context(["default", _STYLE]):
+        source = _draw(plot.draw, _Frame(plot.size, plot.margins or (0.8, 0.8, 0.8, 0.3)))
+    return Picture(plot.title, plot.caption, source, plot.size[0] > _HALF)
+
+
+def _draw(plot: Callable[..., object], frame: _Frame) -> str:
     (width, height), (left, bottom, right, top) = frame.size, frame.margins
     figure = Figure(frame.size)
     inner = (1 - (left + right) / width, 1 - (bottom + top) / height)

@@ -1,12 +1,15 @@
 """The report: one self-contained page."""
 
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from intersubject.report import findings, tables
-from intersubject.report.figures import MOST_DRAWN, draw_figures
+from intersubject.report.blocks import Block, Plot, Table, Tests
+from intersubject.report.figures import MOST_DRAWN, draw_figures, draw_plot
 from intersubject.report.methods import describe_methods
+from intersubject.report.sections import added_sections
 from intersubject.results.bundle import Results
 
 
@@ -19,6 +22,10 @@ def render_report(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    added = list(added_sections(results))
+    if any(section.key == "networks" and section.replaces for section in added):
+        kept = {name: table for name, table in results.tables.items() if name != "networks"}
+        results = replace(results, tables=kept)
     figures = draw_figures(results)
     methods, references = describe_methods(results)
     context: dict[str, Any] = {
@@ -29,6 +36,7 @@ def render_report(results: Results) -> str:
         "facts": findings.facts(results),
         "unit": results.edges.unit,
         "figures": figures,
+        "added": [(part, list(map(_shown, part.blocks))) for part in added if part.blocks],
         "most_drawn": MOST_DRAWN,
         "edge_table": tables.edge_table(results.edges, tables.MOST_EDGES, tables.MOST_OTHERS),
         "edge_note": tables.edge_note(results.edges),
@@ -45,3 +53,13 @@ def render_report(results: Results) -> str:
         "version": results.summary.get("version"),
     }
     return environment.get_template("page.html").render(context)
+
+
+def _shown(block: Block) -> tuple[str, str, Any]:
+    if isinstance(block, Plot):
+        return "plot", block.title, draw_plot(block)
+    if isinstance(block, Table):
+        return "table", block.title, tables._table(block.frame.rename(columns=block.headings))
+    if isinstance(block, Tests):
+        return "table", block.title, tables.edge_table(block.edges, 200, 20)
+    return "text", "", block
