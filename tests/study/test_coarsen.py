@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 import intersubject as isa
-from intersubject.geometry import Geometry
+from intersubject.geometry import Geometry, Grid
 from intersubject.study.clustering import automatic_resolution
 from intersubject.study.coarsen import coarsen
 
@@ -78,25 +78,13 @@ def test_networks_name_and_make_clusters():
     ]
 
 
-class Line(Geometry):
-    clusters = None
-
-    def to_image(self, regions, values):
-        raise NotImplementedError
-
-    def merged(self, clusters):
-        line = Line()
-        line.clusters = clusters
-        return line
-
-    def adjacency(self, regions):
-        return sparse.csr_array(np.eye(len(regions), k=1) + np.eye(len(regions), k=-1))
-
-
 def test_voxels_merge_only_with_neighbours():
-    coarse = coarsen(replace(isa.as_study(people()), geometry=Line()), 4)
-    assert (np.diff(labels(coarse)) >= 0).all()
-    assert coarse.geometry.clusters == dict(coarse.members[["region", "cluster"]].to_numpy())
+    line = Geometry.of_points(Grid((24, 1, 1), np.eye(4)), np.arange(24))
+    frames = [pd.DataFrame(subject, columns=line.names) for subject in people()]
+    coarse = coarsen(replace(isa.as_study(frames), geometry=line, region_info=line.table()), 4)
+    assert coarse.members.region.tolist() == list(line.names)
+    assert coarse.geometry.names == coarse.regions[0]
+    assert coarse.regions[0][1] == f"cluster 2 at ({coarse.region_info.x.iloc[1]:.0f}, 0, 0)"
 
 
 @pytest.mark.parametrize(

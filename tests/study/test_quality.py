@@ -29,19 +29,32 @@ def test_only_the_late_subject_is_flagged(n_subjects):
     subjects[1] = np.roll(subjects[1], 3, axis=0)
     subjects[0][5:9] = np.nan
     table = subject_quality(isa.as_study(subjects))
-    assert flags(subjects) == {"subject 2": "seems shifted by 3 rows"}
+    assert flags(subjects) == {"subject 2": "seems shifted: 3 rows late"}
     assert (table.lag[1], table.censored[0]) == (3, 4)
 
 
-def test_either_of_a_pair_may_be_the_shifted_one():
+def test_the_later_of_a_pair_is_flagged():
     first, second = viewers(2)
-    assert list(flags([first, np.roll(second, 4, 0)]).values()) == ["seems shifted by 4 rows"] * 2
+    assert flags([first, np.roll(second, 4, 0)]) == {"subject 2": "seems shifted: 4 rows late"}
+    assert flags([first, np.roll(second, -4, 0)]) == {"subject 1": "seems shifted: 4 rows late"}
+
+
+@pytest.mark.parametrize("width", [1.5, 5])
+def test_blinks_that_happen_to_meet_are_no_shift(width):
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        onsets = rng.uniform(25, 75, (2, 25, 1, 1))
+        blinks = np.exp(-(((np.arange(100)[:, None] - onsets) / width) ** 2)) * np.linspace(
+            15, 4, 20
+        )
+        people = rng.normal(size=blinks.shape) + blinks * (rng.random(onsets.shape) < 0.5)
+        assert not flags(list(people))
 
 
 def test_a_shift_in_one_run():
     runs = [np.split(series, 2) for series in viewers(6)]
     runs[2][1] = np.roll(runs[2][1], -5, axis=0)
-    assert flags(runs) == {"subject 3": "seems shifted by 5 rows in run 2"}
+    assert flags(runs) == {"subject 3": "seems shifted: 5 rows early in run 2"}
 
 
 def test_a_subject_who_watched_something_else():

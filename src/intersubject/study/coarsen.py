@@ -12,8 +12,7 @@ from scipy import sparse
 from intersubject.arrays import Floats, run_slices
 from intersubject.errors import InputError
 from intersubject.study.clustering import pooled_rows, ward_clusters
-from intersubject.study.gather import as_study
-from intersubject.study.scores import zscores
+from intersubject.study.scores import matched_study, zscores
 from intersubject.study.study import Dropped, Study
 from intersubject.thresholds.resolution import VANISHED_SUM
 
@@ -65,7 +64,7 @@ def coarsen(subjects: Any, resolution: int | Literal["networks"]) -> CoarseStudy
     References:
         Ward (1963), Journal of the American Statistical Association 58, 236–244.
     """
-    study = as_study(subjects, min_subjects=1)
+    study = matched_study(subjects, "Averaging regions")
     regions = pd.Index(study.regions[0])
     info = pd.DataFrame() if study.region_info is None else study.region_info
     info = info.reindex(regions)
@@ -120,8 +119,19 @@ def _clusters(study: Study, count: Any, info: pd.DataFrame) -> pd.Series:
         rows, info = rows[:, present], info[present]
     adjacency = study.geometry.adjacency(list(info.index)) if study.geometry else None
     labels = pd.factorize(ward_clusters(rows, int(count), adjacency))[0]
-    names = [_name(info[labels == label], rows[:, labels == label]) for label in range(count)]
-    return pd.Series(np.array(_numbered(names), object)[labels], info.index)
+    if study.geometry and not study.geometry.from_atlas and "network" not in info:
+        centres = info.filter(list("xyz")).groupby(labels).mean()
+        names = [_place(number, centre) for number, centre in enumerate(centres.to_numpy(), 1)]
+    else:
+        names = _numbered([_name(info[labels == i], rows[:, labels == i]) for i in range(count)])
+    return pd.Series(np.array(names, object)[labels], info.index)
+
+
+def _place(number: int, centre: Floats) -> str:
+    """Name a cluster of voxels or vertices, whose own names would say little."""
+    if not centre.size or np.isnan(centre).any():
+        return f"cluster {number}"
+    return f"cluster {number} at ({', '.join(str(round(value)) for value in centre)})"
 
 
 def _name(members: pd.DataFrame, rows: Floats) -> str:

@@ -1,11 +1,14 @@
-"""One subject's recording as z-scores, with zeros where it has no values."""
+"""What coarsening and realigning start from: subjects with the same regions, as z-scores."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from intersubject.arrays import Flags, Floats, run_slices
+from intersubject.errors import InputError
+from intersubject.study.gather import as_study
+from intersubject.study.study import Study
 
 
 class Scores(NamedTuple):
@@ -22,6 +25,13 @@ class Scores(NamedTuple):
     scales: Floats
     rows: Flags
     regions: Flags
+
+
+def matched_study(subjects: Any, job: str) -> Study:
+    """Return subjects as a study, and refuse one in which each was to keep their own regions."""
+    if isinstance(subjects, Study) and len(set(subjects.regions)) > 1:
+        raise InputError(f"{job} needs subjects with the same regions; match them by name")
+    return as_study(subjects)
 
 
 def zscores(subject: Floats, run_lengths: Sequence[int]) -> Scores:

@@ -1,96 +1,154 @@
-"""How well, and at what lag, each subject lines up with the others."""
+"""By how many rows each subject is late, from cross-correlations with the others.
 
-from collections.abc import Sequence
+With X the subject's whitened coefficients, Y the sum of everyone else's, and w the weights,
+
+    c(τ) = Σ_ω Σ_component w Re(X Y* exp(iωτ))
+
+is the generalised cross-correlation of Knapp and Carter (1976). Its peaks are found first, to the
+row, and only where they are beyond chance. Each is then measured finely, and counts as a shift if
+it lies outside the spread that people's haemodynamic responses give.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
-from intersubject.arrays import Floats, Indices, run_slices
-from intersubject.inference.marginal.group import Group
-
-MAX_LAG = 60
-_MAX_REGIONS = 400
-_CLEAR = 5.0
-"""Standard errors above which a peak, picked from many lags and subjects, is not chance."""
+from intersubject.arrays import Flags, Floats, Indices
+from intersubject.inference.marginal.fine_lags import beyond_natural, fine_offsets
+from intersubject.inference.marginal.lag_spectra import Spectra, advanced, signal_weights
+from intersubject.thresholds import shifts as limits
 
 
-def align(data: Sequence[Floats], run_lengths: Sequence[int]) -> tuple[Floats, Indices, Indices]:
-    """Cross-correlate each subject with the others, over all regions at once.
+class Alignment(NamedTuple):
+    """How subjects line up.
 
-    Returns:
-        Each subject's agreement with the others at lag 0, in standard errors; the lag at which it
-        peaks, positive for a late subject and 0 without a clear peak; and, subject × run, the lags
-        that fit far better than 0 does (else 0).
+    Attributes:
+        shifts: Subject × run: the rows by which each is later than most, or 0.
+        agreement: Each subject's cross-correlation with the others at its peak, in standard errors.
     """
-    stride = -(-data[0].shape[1] // _MAX_REGIONS)
-    scores = Group.of(data, run_lengths, slice(None, None, stride)).scores
-    reach = min(MAX_LAG, max(run_lengths) // 4)
-    lags = np.arange(-reach, reach + 1)
-    curves, variances = np.zeros((len(data), len(lags))), np.zeros(len(data))
-    shifts = np.zeros((len(data), len(run_lengths)), int)
-    for run, rows in enumerate(run_slices(run_lengths)):
-        if run_lengths[run] < 3:
-            continue
-        size = 2 * fft.next_fast_len((run_lengths[run] + reach + 1) // 2, real=True)
-        size = max(size, 2 * reach + 2)
-        spectra = np.stack([fft.rfft(_changes(x), size, axis=0) for x in scores[:, rows]])
-        curve, variance = _against_others(spectra, lags)
-        curves += curve
-        variances += variance
-        shifts[:, run] = _shifts_in_run(spectra, curve, variance, lags)
-    zscores = _standardised(curves, variances)
-    # A shift that all runs share may be clear only once they are pooled.
-    if len(run_lengths) > 1 and not shifts.any():
-        shifts += _clear_shifts(zscores, lags)[:, None]
-    best = np.where(zscores.max(axis=1) > _CLEAR, lags[zscores.argmax(axis=1)], 0)
-    return zscores[:, reach], best, shifts
+
+    shifts: Indices
+    agreement: Floats
 
 
-def stragglers(isc: Floats, agreement: Floats) -> np.ndarray:
+class _Peaks(NamedTuple):
+    """One subject's move in each run, whether it is beyond chance, and the pooled height."""
+
+    moves: Indices
+    clear: Flags
+    height: float
+
+
+def align(spectra: Spectra, reach: int) -> Alignment:
+    """Estimate shifts of up to `reach` rows from `whitened_spectra`, which are used up."""
+    n_subjects, n_runs = spectra.shape[:2]
+    lags = np.zeros((n_subjects, n_runs), int)
+    flat = np.ones(spectra.shape[2:], np.float32)
+    clear, heights = _sweep(spectra, lags, flat, reach, limits.FALSE_GROUP_RATE / n_subjects)
+    # Each pair enters two subjects' heights.
+    if not clear.any() and heights.sum() < limits.CLEAR_AGREEMENT * np.sqrt(2 * n_subjects):
+        return Alignment(np.zeros_like(lags), heights)
+    # Better alignment gives better weights, and those reveal fainter peaks.
+    for _ in range(2):
+        before, weights = lags.copy(), signal_weights(spectra)
+        clear, heights = _sweep(spectra, lags, weights, reach, limits.FALSE_PEAK_RATE)
+        if np.abs(lags - before).max() <= 1:
+            break
+    # A slow responder's peak is a row late, which blurs the high frequencies until it is undone.
+    shifts = _shifts(spectra, lags, clear)
+    for _ in range(limits.MOST_SWEEPS):
+        if (shifts == lags).all():
+            break
+        for own, moves in zip(spectra, shifts - lags, strict=True):
+            _advance(own, moves)
+        lags, shifts = shifts, _shifts(spectra, shifts, clear)
+    return Alignment(shifts, heights)
+
+
+def stragglers(isc: Floats, agreement: Floats) -> Flags:
     """Mark those who reach under half the usual ISC of a group that clearly shares a signal."""
     usual = np.quantile(agreement, 0.75)
-    return (usual > _CLEAR) & (agreement < usual - 3) & (isc < np.quantile(isc, 0.75) * 0.45)
+    behind = (usual > limits.CLEAR_AGREEMENT) & (agreement < usual - limits.BETTER_PEAK)
+    return behind & (isc < np.quantile(isc, 0.75) * limits.STRAGGLER_ISC)
 
 
-def _changes(scores: Floats) -> Floats:
-    """Differences from row to row sharpen the peak, which slow signals would blur."""
-    changes = np.nan_to_num(np.diff(scores, axis=0), copy=False)
-    if changes.shape[1] >= 20:
-        changes -= changes.mean(axis=1, keepdims=True)  # Motion moves all regions at once.
-    return changes
+def _shifts(spectra: Spectra, lags: Indices, clear: Flags) -> Indices:
+    """Return the shifts of subjects whose peaks are `clear`, and who have been moved by `lags`."""
+    offsets, errors, frequency = fine_offsets(spectra, signal_weights(spectra))
+    shifts = np.zeros_like(lags)
+    for run, found in enumerate(clear.T):
+        if found.any():
+            measured = (lags + offsets)[found, run]
+            shifts[found, run] = beyond_natural(measured, errors[found, run], frequency)
+    return shifts
 
 
-def _against_others(spectra: np.ndarray, lags: Indices) -> tuple[Floats, Floats]:
+def _advance(own: Spectra, moves: Indices) -> None:
+    if moves.any():
+        own[:] = advanced(own, moves)
+
+
+def _sweep(
+    spectra: Spectra, lags: Indices, weights: Floats, reach: int, false_rate: float
+) -> tuple[Flags, Floats]:
+    """Move one subject at a time to their peak, in place, until all stay.
+
+    Returns which peaks are clear, subject × run, and each subject's height over all runs.
+    """
+    least = -special.ndtri(false_rate / (2 * reach + 1) / lags.shape[1])
+    clear, heights = np.zeros(lags.shape, bool), np.zeros(len(lags))
     total = spectra.sum(axis=0)
-    curves = fft.irfft([np.vecdot(total - own, own) for own in spectra])
-    # The median ignores the peak.
-    return curves[:, lags], (1.4826 * np.median(np.abs(curves), axis=1)) ** 2
+    for _ in range(limits.MOST_SWEEPS):
+        before = lags.copy()
+        for subject, own in enumerate(spectra):
+            total -= own
+            moves, clear[subject], heights[subject] = _peaks(own, total * weights, reach, least)
+            _advance(own, moves)
+            lags[subject] += moves
+            total += own
+        if (lags == before).all():
+            break
+    return clear, heights
 
 
-def _standardised(curves: Floats, variances: Floats) -> Floats:
-    return curves / np.sqrt(np.where(variances > 0, variances, np.inf))[:, None]
+def _peaks(own: Spectra, others: Spectra, reach: int, least: float) -> _Peaks:
+    """Find one lag for all runs, and another for any run that clearly needs it."""
+    candidates = np.arange(-reach, reach + 1)
+    curves = fft.irfft(np.vecdot(others, own))[:, candidates]
+    runs = np.arange(len(curves))
+    common = curves.sum(axis=0).argmax()
+    variances = _variances(own, others, np.full(len(runs), candidates[common]))
+    pooled = curves.sum(axis=0) / np.sqrt(variances.sum())
+    found = bool(pooled[common] > least)
+    # A repeating design has several peaks of one height, so another must be clearly higher.
+    same_peak = pooled[min(common, reach) : max(common, reach) + 1].min() >= pooled[reach] > 0
+    if not found or not (same_peak or pooled[common] - pooled[reach] > limits.BETTER_PEAK):
+        common = np.intp(reach)
+    places, clear = np.full(len(runs), common), np.full(len(runs), found)
+    if len(runs) > 1:
+        best = curves.argmax(axis=1)
+        errors = np.sqrt(_variances(own, others, candidates[best]))
+        heights = curves[runs, best] / errors
+        clear |= heights > least
+        better = heights - curves[:, common] / errors > limits.BETTER_PEAK
+        places = np.where((heights > least) & better, best, places)
+    height = curves[runs, places].sum() / np.sqrt(variances.sum())
+    return _Peaks(candidates[places], clear, float(height))
 
 
-def _clear_shifts(zscores: Floats, lags: Indices) -> Indices:
-    peak, aligned, lag = zscores.max(axis=1), zscores[:, len(lags) // 2], lags[zscores.argmax(1)]
-    # People's haemodynamic delays differ by a row or so.
-    clear = (peak > _CLEAR) & (aligned < np.minimum(0.6 * peak, peak - 3)) & (np.abs(lag) > 1)
-    return np.where(clear, lag, 0)
-
-
-def _shifts_in_run(
-    spectra: np.ndarray, curves: Floats, variances: Floats, lags: Indices
-) -> Indices:
-    """Set the clearest case aside and look again, since it makes the others seem shifted too."""
-    shifts, left = np.zeros(len(spectra), int), np.arange(len(spectra))
-    while True:
-        zscores = _standardised(curves, variances)
-        found = _clear_shifts(zscores, lags)
-        if not found.any() or len(left) == 2:
-            shifts[left] = found
-            return shifts
-        gain = zscores.max(axis=1) - zscores[:, len(lags) // 2]
-        worst = np.where(found, gain, 0).argmax()
-        shifts[left[worst]] = found[worst]
-        left = np.delete(left, worst)
-        curves, variances = _against_others(spectra[left], lags)
+def _variances(own: Spectra, others: Spectra, lags: Indices) -> Floats:
+    """Return each run's variance of c at its lag, were nothing shared: the largest of three."""
+    size = 2 * (own.shape[1] - 1)
+    own = advanced(own, lags) if lags.any() else own
+    products = own * others.conj()
+    # If the components were independent.
+    flat = products.reshape(len(own), -1)
+    variances = 2 * np.vecdot(flat, flat).real
+    # From the part of c that is odd about the lag, to which a shared signal adds nothing.
+    variances = np.maximum(variances, 4 * (products.sum(axis=2).imag ** 2).sum(axis=1)) / size**2
+    if lags.any():
+        # From each row's own product, so that two blinks that happen to meet are no peak.
+        terms = np.vecdot(fft.irfft(own, axis=1), fft.irfft(others, axis=1))
+        variances = np.maximum(variances, size * terms.var(axis=1))
+    return variances + 1e-30

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from scipy import signal
+
+import intersubject as isa
+from intersubject.study.quality import subject_quality
+from intersubject.study.shifts import realign
+
+
+def viewers(shifts, gain=0.5, n_rows=300, n_regions=30, seed=0):
+    white = np.random.default_rng(seed).normal(size=(len(shifts) + 1, n_rows + 40, n_regions))
+    series = signal.lfilter([1], [1, -0.6], white, axis=1)
+    whole = series[1:] + gain * series[0]
+    return [own[20 - shift :][:n_rows] for own, shift in zip(whole, shifts, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "shifts",
+    [[0, 2], [5, 0, 0], [0, 1, 0, -1, 8, 0, 0, -3, 0], [4, 4, 4, 0, 0, 0, 0], [0, 0, 3, 5, 7, -2]],
+)
+def test_shifts_are_recovered_in_any_order_and_undone(shifts):
+    subjects = viewers(shifts)
+    study = realign(subjects)
+    assert study.shifts[:, 0].tolist() == shifts == realign(subjects[::-1]).shifts[::-1, 0].tolist()
+    assert subject_quality(isa.as_study(subjects)).lag.tolist() == shifts
+    for moved, on_time, shift in zip(study.data, viewers([0] * len(shifts)), shifts, strict=True):
+        kept = ~np.isnan(moved[:, 0])
+        assert (~kept).sum() == abs(shift)
+        np.testing.assert_array_equal(moved[kept], on_time[kept])
+    assert realign(study).shifts[:, 0].tolist() == shifts
+
+
+def test_each_run_has_its_own_shift_and_lost_rows_are_listed():
+    first, second = viewers([0, 0, 0, 2, 0]), viewers([0, -6, 0, 1, 0], n_rows=200, seed=1)
+    first[0][40:70] = second[2][:, 3] = np.nan
+    study = realign([list(runs) for runs in zip(first, second, strict=True)])
+    assert study.shifts.T.tolist() == [[0, 0, 0, 2, 0], [0, -6, 0, 1, 0]]
+    assert np.flatnonzero(np.isnan(study.data[3][:, 0])).tolist() == [298, 299, 499]
+    assert (study.dropped[-2].name, study.dropped[-2].reason) == (
+        "subject 2",
+        "6 are lost to realigning, as the recording was 6 rows early in run 2",
+    )
+    assert "moved 2 of 5 subjects by at most 6 rows" in study.steps[-1]
+
+
+def test_a_shift_too_faint_for_one_epoch_shows_in_all():
+    epochs = [viewers([0, 0, 3], 0.3, 60, 5, seed) for seed in range(40)]
+    assert (realign(list(np.swapaxes(epochs, 0, 1))).shifts.T == [0, 0, 3]).all()
+
+
+@pytest.mark.parametrize("n_subjects", [2, 4, 20])
+@pytest.mark.parametrize("band", [0.9, 0.15])
+def test_strangers_are_never_moved(n_subjects, band):
+    for seed in range(12):
+        strangers = signal.filtfilt(
+            *signal.butter(4, band), viewers([0] * n_subjects, 0, seed=seed), 1
+        )
+        assert not realign(list(strangers)).shifts.any()
+
+
+def test_a_stranger_among_viewers_is_not_moved():
+    for seed in range(1, 11):
+        assert not realign(viewers([0] * 6) + viewers([0], seed=seed)).shifts.any()
+
+
+def test_a_block_design_moves_nobody_by_a_block():
+    blocks = np.outer(np.arange(300) // 10 % 2, np.linspace(0, 4, 30))
+    for seed in range(8):
+        assert not realign([s + blocks for s in viewers([0] * 4, 0, seed=seed)]).shifts.any()
+
+
+def test_subjects_with_regions_of_their_own_are_refused():
+    first, second = viewers([0, 0])
+    with pytest.raises(isa.InputError, match="same regions"):
+        realign(isa.as_study([first, second[:, :9]], match_regions=False))
