@@ -1,7 +1,6 @@
 """A value planted at a known place is read, written as a map, and found there with nibabel."""
 
 import json
-import re
 
 import nibabel as nib
 import numpy as np
@@ -17,7 +16,7 @@ from intersubject.geometry.packing import pack_geometry, unpack_geometry
 from intersubject.io.images import join_hemispheres, read_image
 from intersubject.io.options import ReadOptions
 from intersubject.io.parcels import Parcellation
-from intersubject.results.maps import MAP_FILE, write_maps
+from intersubject.results.maps import image_files
 
 ROWS = 12
 TILT = Rotation.from_euler("xyz", [20, -10, 35], degrees=True).as_matrix()
@@ -38,9 +37,12 @@ def written(recording, folder):
     description, arrays = pack_geometry(recording.geometry)
     geometry = unpack_geometry(json.loads(json.dumps(description)), arrays)
     means = pd.Series(recording.values.mean(axis=0), recording.regions)[::-1]
-    paths = write_maps(geometry, {"mean": means, "labels": means}, folder / "maps")
-    assert all(re.fullmatch(MAP_FILE, f"maps/{path.name}") for path in paths)
-    return {path.name: nib.load(path) for path in paths}
+    images = {}
+    for name, values in ("mean", means.to_numpy()), ("labels", None):
+        for ending, image in image_files(geometry, list(means.index), values).items():
+            image.to_filename(folder / f"{name}{ending}")
+            images[name + ending] = nib.load(folder / f"{name}{ending}")
+    return images
 
 
 def save_gifti(path, rows, intent="NIFTI_INTENT_TIME_SERIES", names=()):
@@ -144,7 +146,7 @@ def test_gifti_hemispheres_keep_their_sides(tmp_path):
     with pytest.raises(InputError, match="not a left and a right"):
         join_hemispheres(read(paths["L"]), read(paths["L"]))
     with pytest.raises(InputError, match="not a time series"):
-        read(atlases[0])
+        read(atlases[0].rename(tmp_path / "labels.gii"))
 
 
 def test_neighbours_share_a_face_or_an_edge_of_the_mesh(tmp_path):

@@ -23,24 +23,25 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results al
 class Running:
     """One command's run, with a line on screen that says what it is doing."""
 
-    def __init__(self, show: Callable[[str], None], out: Path, overwrite: bool) -> None:
-        self.show, self._out, self._overwrite = show, out, overwrite
+    def __init__(self, show: Callable[[str], None], job: "BasicJob") -> None:
+        self.show, self._job = show, job
         self.saved: Analysis | None = None
 
     def read(self, inputs: Inputs) -> "Study":
         """Read the inputs."""
         self.show("Reading")
-        return inputs.read(lambda done, total: self.show(f"Reading file {done} of {total}"))
+        study = inputs.read(lambda done, total: self.show(f"Reading file {done} of {total}"))
+        return self._job.corrected(study)
 
     def save(self, analysis: "Analysis") -> None:
         """Save the results, which are summed up when the job ends."""
         self.show("Writing the report")
-        analysis.save(self._out, overwrite=self._overwrite)
+        analysis.save(self._job.out, overwrite=self._job.overwrite)
         self.saved = analysis
 
 
 @dataclass(frozen=True)
-class Job:
+class BasicJob:
     """The options of every command that analyses."""
 
     out: Out
@@ -49,6 +50,10 @@ class Job:
         float | None,
         typer.Option(help="Control the family-wise error rate instead.", metavar="RATE"),
     ] = None
+    keep_lines: Annotated[
+        bool,
+        typer.Option("--keep-lines", help="Keep shared narrow lines, as for frequency tagging."),
+    ] = False
     overwrite: Overwrite = False
     jobs: Annotated[int | None, typer.Option(help="Cores to use. Default: all.", metavar="N")] = (
         None
@@ -59,48 +64,42 @@ class Job:
 
     @property
     def rates(self) -> dict[str, Any]:
-        """The error rates, as arguments of an analysis."""
-        return {"fdr": self.fdr, "fwer": self.fwer}
+        """The error rates and `keep_lines`, which are arguments of every analysis."""
+        return {"fdr": self.fdr, "fwer": self.fwer, "keep_lines": self.keep_lines}
 
     @contextmanager
     def start(self) -> Iterator[Running]:
         """Refuse a taken folder before any work, show progress, and end with a short summary."""
-        from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
+        from intersubject.cli.progress import progress
         from intersubject.cli.summary import summary_lines
         from intersubject.parallel import workers
         from intersubject.results.storage import check_destination
 
-        out, overwrite = self.out, self.overwrite
-        check_destination(out, overwrite)
-        console = Console(stderr=True)
-        columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-        progress = Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        )
-        with progress, workers(self.jobs, self.scheduler), _compilation_note(console.print):
-            task = progress.add_task("Starting")
-            running = Running(lambda text: progress.update(task, description=text), out, overwrite)
+        check_destination(self.out, self.overwrite)
+        with progress() as show, workers(self.jobs, self.scheduler):
+            running = Running(show, self)
             yield running
         if running.saved is not None:
-            typer.echo("\n".join([*summary_lines(running.saved), f"Open {out / 'report.html'}"]))
+            lines = [*summary_lines(running.saved), f"Open {self.out / 'report.html'}"]
+            typer.echo("\n".join(lines))
+
+    def corrected(self, study: "Study") -> "Study":
+        """Return the study after any correction that was asked for."""
+        return study
 
 
-@contextmanager
-def _compilation_note(say: Callable[[str], None]) -> Iterator[None]:
-    from numba.core import event
+@dataclass(frozen=True)
+class Job(BasicJob):
+    """The options of the commands that analyse people who had the same stimulus."""
 
-    class Note(event.Listener):
-        said = False
+    realign: Annotated[
+        bool,
+        typer.Option(
+            "--realign", help="Move subjects who are early or late into step with the rest."
+        ),
+    ] = False
 
-        def on_start(self, _: event.Event) -> None:
-            if not self.said:
-                self.said = True
-                say("Compiling the inner loops. This takes a few seconds, on first use only.")
+    def corrected(self, study: "Study") -> "Study":
+        from intersubject.study.shifts import realign
 
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Note()):
-        yield
+        return realign(study) if self.realign else study

@@ -1,7 +1,6 @@
-"""Write regions' statistics as images in the input's format."""
+"""Regions' statistics as images in the input's format."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,52 +9,118 @@ import pandas as pd
 from intersubject.errors import InputError
 from intersubject.geometry import Geometry, Grid
 from intersubject.geometry.meshes import HEMISPHERES
+from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
 from intersubject.wording import first_few
 
 LABELS = "labels"
-MAP_FILE = r"maps/[\w-]+\.(nii\.gz|(dscalar|pscalar|dlabel)\.nii|(func|label)\.gii)"
-"""Matches the path of every file that `write_maps` may write in a folder named maps."""
 
+_MAPPED_TABLES = ("regions", "components")
 _PLACES = ["x", "y", "z", "vertex"]
+# With one value a region, "z" is the statistic, so positions need other names.
+_MILLIMETRES = {axis: f"{axis}_mm" for axis in "xyz"}
 
 
-def mappable(table: pd.DataFrame) -> pd.DataFrame:
-    """Keep the columns of a table of regions that are statistics, and not places or text."""
-    numbers = table.select_dtypes(["number", "bool"]).drop(columns=_PLACES, errors="ignore")
-    return numbers.astype(float).dropna(axis=1, how="all")
+def region_maps(results: Results) -> pd.DataFrame:
+    """Return region × map: every statistic of a region that has a place in the geometry.
 
-
-def map_image(geometry: Geometry | None, maps: pd.DataFrame, name: str) -> Any:
-    """Return one column of a region × map table, or the regions' "labels", as a nibabel image."""
-    if geometry is None:
-        raise InputError("these results have no geometry; maps need input that is read from images")
-    if name == LABELS:
-        return geometry.label_image(list(maps.index))
-    if name not in maps:
-        raise InputError(f"there is no map {name!r}; there are {first_few([*maps, LABELS], 30)}")
-    return geometry.to_image(list(maps.index), maps[name].to_numpy(float))
-
-
-def write_maps(geometry: Geometry, maps: Mapping[str, pd.Series], folder: Path) -> list[Path]:
-    """Write each map in a folder, and return the files.
-
-    Args:
-        geometry: Where the regions lie.
-        maps: A value for each region, by the file's stem. The map "labels" is written as a label
-            image whose regions are numbered from 1, in the order of its index.
-        folder: Created if needed.
+    A test of edges gives those that join a region to itself. The maps of a further test are
+    named after it, as in `age_z`.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    written = []
-    for stem, values in maps.items():
-        numbers = None if stem == LABELS else values.to_numpy(float)
-        for ending, image in _files(geometry, list(values.index), numbers).items():
-            written.append(folder / f"{stem}{ending}")
-            image.to_filename(written[-1])
-    return written
+    parts = []
+    for table in (results.tables[name] for name in _MAPPED_TABLES if name in results.tables):
+        parts.append(_numbers(table.set_index("region").drop(columns=_PLACES, errors="ignore")))
+    parts.append(_same_region(results.edges))
+    for name, test in results.tests.items():
+        maps = _same_region(test) if test.regions_b is None else test.degree().to_frame()
+        parts.append(maps.add_prefix(f"{name}_"))
+    known = pd.Index(results.geometry.names if results.geometry else ())
+    parts = [part for part in parts if part.index.isin(known).any()]
+    if not parts:
+        return pd.DataFrame()
+    maps = pd.concat(parts, axis=1, sort=False).dropna(axis=1, how="all")
+    if results.edges.regions_b is None:  # A region's "degree" would only repeat `significant`.
+        maps = maps.drop(columns="degree", errors="ignore")
+    return maps.loc[:, ~maps.columns.duplicated()]
 
 
-def _files(geometry: Geometry, regions: Sequence[str], values: np.ndarray | None) -> dict[str, Any]:
+def named_map(results: Results, name: str) -> pd.Series:
+    """Return one of `region_maps`. The end of a name will do if it fits only one, as "isc" does."""
+    if results.geometry is None:
+        raise InputError("these results have no geometry; maps need input that is read from images")
+    maps = region_maps(results)
+    if name == LABELS:
+        return pd.Series(np.arange(len(maps)) + 1, maps.index, name=LABELS)
+    fitting = [name] if name in maps else [own for own in maps if own.endswith(f"_{name}")]
+    if len(fitting) != 1:
+        raise InputError(f"there is no map {name!r}; there are {first_few([*maps, LABELS], 30)}")
+    return maps[fitting[0]]
+
+
+def map_image(results: Results, name: str) -> Any:
+    """Return a named map, or the regions' "labels", as a nibabel image."""
+    values, geometry = named_map(results, name), results.geometry
+    assert geometry is not None
+    if name == LABELS:
+        return geometry.label_image(list(values.index))
+    return geometry.to_image(list(values.index), values.to_numpy())
+
+
+def map_files(results: Results) -> Iterator[tuple[str, str, Any]]:
+    """Yield the name, the file ending and the image of each map, at each level of the results."""
+    for prefix, geometry, maps in _levels(results):
+        regions = list(maps.index)
+        named = {str(name): values.to_numpy() for name, values in maps.items()}
+        for name, values in (named if geometry.pointwise else {LABELS: None} | named).items():
+            for ending, image in image_files(geometry, regions, values).items():
+                yield prefix + name, ending, image
+
+
+def label_tables(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the names of the numbers in each label image that cannot hold them itself."""
+    for prefix, geometry, maps in _levels(results):
+        if isinstance(geometry.space, Grid) and not geometry.pointwise:
+            yield (
+                prefix + LABELS,
+                pd.DataFrame({"index": range(1, len(maps) + 1), "name": maps.index}),
+            )
+
+
+def located(test: Edges, geometry: Geometry | None) -> pd.DataFrame:
+    """Return a test's table, with the position of each region if it has a row for each."""
+    table = test.to_frame()
+    if geometry is None or "region" not in table:
+        return table
+    return table.join(geometry.table().rename(columns=_MILLIMETRES), on="region")
+
+
+def _levels(results: Results) -> Iterator[tuple[str, Geometry, pd.DataFrame]]:
+    for prefix, level in ("", results), ("coarse_", results.coarse):
+        if level is not None and level.geometry is not None and len(maps := region_maps(level)):
+            yield prefix, level.geometry, maps
+
+
+def _same_region(test: Edges) -> pd.DataFrame:
+    """A test with further axes, such as time, has no single map."""
+    if test.statistics.axes:
+        return pd.DataFrame()
+    table = test.to_frame()
+    if test.regions_b is not None:
+        table = table[table["region_a"] == table["region_b"]].rename(columns={"region_a": "region"})
+    table = _numbers(table.set_index("region"))
+    table["significant"] = table["significant"].where(table["p"].notna())
+    if not test.record.effect.estimate:
+        del table["estimate"]  # It is the effect again.
+    return table.reindex(test.regions_a)
+
+
+def _numbers(table: pd.DataFrame) -> pd.DataFrame:
+    return table.select_dtypes(["number", "bool"]).astype(float)
+
+
+def image_files(
+    geometry: Geometry, regions: Sequence[str], values: np.ndarray | None
+) -> dict[str, Any]:
     """Return the images of one map, or of the labels, by the endings of their files' names."""
     space = geometry.space
     if not isinstance(space, Grid) and space.format == "gifti":

@@ -24,7 +24,7 @@ from intersubject.results.archive import (
     write_archive,
 )
 from intersubject.results.bundle import Results
-from intersubject.results.edges import Edges
+from intersubject.results.maps import label_tables, located, map_files
 from intersubject.results.tsv import write_tsv
 from intersubject.wording import one_line
 
@@ -76,8 +76,13 @@ def write_results(
             stem = name if kind == "main" else f"{kind}/{_safe(name) or kind}"
             path = saved.setdefault(kind, {})[name] = _file_name(stem, ".tsv", new, folder, earlier)
             (new / path).parent.mkdir(exist_ok=True)
-            write_tsv(item.to_frame() if isinstance(item, Edges) else item, new / path)
-        write_tsv(results.edges.to_frame(), new / EDGES)
+            write_tsv(item, new / path)
+        for name, ending, image in map_files(results):
+            path = _file_name(f"maps/{_safe(name)}", ending, new, folder, earlier)
+            saved.setdefault("maps", {})[name + ending] = path
+            (new / path).parent.mkdir(exist_ok=True)
+            image.to_filename(new / path)
+        write_tsv(located(results.edges, results.geometry), new / EDGES)
         summary = {"format_version": None, **results.summary, "saved_files": saved}
         summary["format_version"] = FORMAT_VERSION
         (new / SUMMARY).write_text(to_json(summary, indent=2) + "\n", encoding="utf-8")
@@ -92,15 +97,17 @@ def write_results(
         shutil.rmtree(interrupted.parent, ignore_errors=True)
 
 
-def _further_tables(results: Results) -> Iterator[tuple[str, str, Edges | pd.DataFrame]]:
+def _further_tables(results: Results) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Yield the folder, the name and the contents of each table besides edges.tsv."""
     if results.coupling is not None:
-        yield "main", "coupling", results.coupling
+        yield "main", "coupling", results.coupling.to_frame()
     yield from (("tables", name, table) for name, table in results.tables.items())
-    yield from (("tests", name, test) for name, test in results.tests.items())
+    yield from (("tests", n, located(test, results.geometry)) for n, test in results.tests.items())
+    yield from (("maps", name, table) for name, table in label_tables(results))
     if results.coarse is not None:
-        yield "coarse", "edges", results.coarse.edges
-        yield from (("coarse", name, item) for _, name, item in _further_tables(results.coarse))
+        yield "coarse", "edges", results.coarse.edges.to_frame()
+        further = _further_tables(results.coarse)
+        yield from (("coarse", name, table) for kind, name, table in further if kind != "maps")
 
 
 def write_report(folder: Folder, report: str) -> Path:

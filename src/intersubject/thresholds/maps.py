@@ -36,3 +36,27 @@ GAP_ROWS = 20
 
 ROWS_A_COMPONENT = 2
 """Alignment needs at least this many rows for each component, or it fits any data exactly."""
+
+MOST_POINTS_TESTED = 1000
+"""Voxels or vertices up to which every pair is tested. More get an ISC map and clusters.
+
+Even an hour of recording has no more independent rows than this, and neighbours are collinear.
+"""
+
+MOST_PATCHES = 3000
+"""The small patches from which a whole brain's clusters are built: cubes of about 9 mm.
+
+That is near the smoothness of fMRI, and leaves dozens of patches to each cluster.
+"""
+
+SMALLEST_ISLAND = 0.005
+"""A part of the mask that touches no other and holds less than this share joins no cluster."""
+
+PEAKS_A_CLUSTER = 8
+"""Peaks listed for each cluster of significant voxels. A film's clusters span several areas."""
+
+PEAK_DISTANCE = 16.0
+"""Millimetres between listed peaks, at least: twice a usual smoothing kernel."""
+
+SEED_RADIUS = 6.0
+"""The radius in mm of a seed that is given as a position."""
