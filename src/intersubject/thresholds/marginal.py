@@ -20,3 +20,7 @@ MOSTLY_FADED = 0.4
 
 LEAST_ISFC_VARIANCE = 1e-5
 """A variance under this share of the terms whose difference it is, is float32's rounding."""
+
+PERIODIC = 0.6
+"""A design that correlates this well with a distant rotation of itself is periodic. Rotations would
+then repeat a real effect, and hide it."""

@@ -7,8 +7,8 @@ region's result does not depend on which other regions are in the array.
 import numpy as np
 from numba import njit
 
-from intersubject.arrays import Floats
-from intersubject.thresholds.marginal import CONSTANT_SPREAD
+from intersubject.arrays import Floats, Indices
+from intersubject.thresholds.marginal import CONSTANT_SPREAD, LEAST_SPREAD
 from intersubject.thresholds.marginal import MIN_ROWS as MIN_ROWS
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -150,3 +150,35 @@ def power_polynomials(spectra: np.ndarray) -> Floats:
         two += pairs
         three += triples
     return totals
+
+
+@_kernel
+def unit_scores(scores: Floats, rows: Indices) -> Floats:
+    """Return some rows of subject × time × region scores, each series centred and with norm 1.
+
+    What is missing becomes zero, as does a series that is too short or constant in these rows.
+    """
+    n_subjects, _, width = scores.shape
+    out = np.empty((n_subjects, len(rows), width), np.float32)
+    zero = np.float32(0.0)
+    for subject in range(n_subjects):
+        mean, squares = np.zeros(width, np.float32), np.zeros(width, np.float32)
+        count = np.zeros(width, np.float32)
+        for row in rows:
+            values = scores[subject, row]
+            for j in range(width):
+                value = values[j] if values[j] == values[j] else zero
+                mean[j] += value
+                squares[j] += value * value
+                count[j] += np.float32(values[j] == values[j])
+        scale = np.zeros(width, np.float32)
+        for j in range(width):
+            mean[j] /= count[j]
+            spread = squares[j] - count[j] * mean[j] * mean[j]
+            if count[j] >= MIN_ROWS and spread > LEAST_SPREAD * squares[j]:
+                scale[j] = 1 / np.sqrt(spread)
+        for t in range(len(rows)):
+            values, own = scores[subject, rows[t]], out[subject, t]
+            for j in range(width):
+                own[j] = (values[j] - mean[j]) * scale[j] if values[j] == values[j] else zero
+    return out

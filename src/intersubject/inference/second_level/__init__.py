@@ -1,0 +1,1 @@
+"""Models of values that belong to subjects, or to pairs of subjects, whatever measured them."""
