@@ -1,9 +1,12 @@
 """The STRINGS gradient as the cross covariance plus a term of low rank, and scans of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.moments.tiles import (
@@ -21,55 +24,57 @@ MAX_CONFIRMED = 10_000
 PANEL = 6144
 # The share of a bound that may be given up to leave the weak components out of a scan.
 TAIL_SHARE = 0.05
+# Any whitening gives the same product, so a sample of this many columns serves to choose it.
+WHITENING_COLUMNS = 6000
 
 
-class Gradient(NamedTuple):
-    """G = S − R + R[:, nodes] @ core @ R[nodes], where R = D + ridge I, and the bounds on |G|.
+@dataclass(frozen=True, eq=False)
+class Gradient:
+    """G = S − W in the columns that Θ does not use, and the bounds on |G|.
+
+    Let A be the `nodes` that Θ uses, and R = D + ridge I. From W = (I + R Θ)⁻¹ R, for unused j, k:
+
+        W_Aj = (I − W_AA Θ) R_Aj        W_jk = R_jk − (Θ R_Aj)ᵀ W_Ak
 
     A bound counts as met if it is passed by no more than `tol`.
+
+    Attributes:
+        theta: Θ among the nodes.
+        fitted: W among the nodes.
     """
 
     nodes: Indices
-    core: Floats
+    theta: sparse.csr_array
+    fitted: Floats
     ridge: float
     cross_bound: float
     within_bound: float
     tol: float
 
-    def excess(
-        self,
-        groups: Indices,
-        rows: tuple[Indices, Floats],
-        columns: tuple[Indices, Floats],
-        block: Floats,
-    ) -> Floats:
-        """Return the most by which |G| passes its bound in each row, diagonal entry included.
+    @cached_property
+    def transfer(self) -> Floats:
+        """I − W_AA Θ."""
+        return np.eye(len(self.nodes)) - (self.theta @ self.fitted).T
+
+    @cached_property
+    def core(self) -> Floats:
+        """K = Θ − Θ W_AA Θ, so that W_jk = R_jk − R_jA K R_Ak."""
+        return self.theta @ self.transfer
+
+    def column_excess(self, own: Indices, block: Floats) -> tuple[Floats, Floats]:
+        """Return W_Aj for some unused columns j of one group, and by how much |G_Aj| is too large.
 
         Args:
-            groups: The group of every node.
-            rows: Some nodes, and those columns of `S[self.nodes]`.
-            columns: The same for the nodes that they are checked against.
-            block: S between the two.
+            own: Where that group's nodes stand among `nodes`.
+            block: S_Aj.
         """
-        left, right = (
-            part * (groups[self.nodes, None] == groups[chosen]) for chosen, part in (rows, columns)
-        )
-        if self.ridge:
-            left += self.ridge * (self.nodes[:, None] == rows[0])
-            right += self.ridge * (self.nodes[:, None] == columns[0])
-        # Rows of one group meet only that group's nodes.
-        met = np.flatnonzero(np.isin(groups[self.nodes], groups[rows[0]]))
-        left, core = left[met], self.core[met]
-        diagonal = np.einsum("ij,ij->j", core[:, met] @ left, left)
-        diagonal = np.abs(diagonal - self.ridge) - self.within_bound
-        same = groups[rows[0], None] == groups[columns[0]]
-        values = left.T @ (core @ right)
-        np.add(values, block, out=values, where=~same)
-        np.abs(values, out=values)
-        values[np.intersect1d(rows[0], columns[0], True, True)[1:]] = 0.0
-        if self.within_bound != self.cross_bound:
-            values[same] += self.cross_bound - self.within_bound
-        return np.maximum(values.max(axis=1, initial=0.0) - self.cross_bound, diagonal)
+        fitted = self.transfer[:, own] @ block[own]
+        bounds = np.full(len(self.nodes), self.cross_bound)
+        bounds[own] = self.within_bound
+        excess = np.subtract(block, fitted)
+        np.abs(excess, out=excess)
+        excess -= bounds[:, None]
+        return fitted, excess.max(axis=0, initial=-self.cross_bound)
 
 
 def balanced_factors(left: Floats, core: Floats, right: Floats) -> tuple[Floats, Floats]:
@@ -82,7 +87,8 @@ def balanced_factors(left: Floats, core: Floats, right: Floats) -> tuple[Floats,
     # Whitening either side first keeps strongly correlated rows from inflating the norms.
     roots = []
     for side in (left,) if left is right else (left, right):
-        gram = side @ side.T
+        sample = np.ascontiguousarray(side[:, :: side.shape[1] // WHITENING_COLUMNS + 1])
+        gram = sample @ sample.T
         gram.flat[:: len(gram) + 1] += 1e-6 * gram.trace() or 1.0
         roots.append(np.linalg.cholesky(gram))
     if left is right:
@@ -92,6 +98,9 @@ def balanced_factors(left: Floats, core: Floats, right: Floats) -> tuple[Floats,
         factor = (left.T @ first).T
         return factor, factor * np.sign(spread[order, None])
     u, spread, vt = np.linalg.svd(roots[0].T @ core @ roots[1], full_matrices=False)
+    # Its rank is at most the number of nodes with an edge. The other values are rounding.
+    rank = np.count_nonzero(spread > 1e-14 * spread[0])
+    u, spread, vt = u[:, :rank], spread[:rank], vt[:rank]
     first = np.linalg.solve(roots[0].T, u * np.sqrt(spread))
     second = np.linalg.solve(roots[1].T, vt.T * np.sqrt(spread))
     return (left.T @ first).T, (right.T @ second).T
@@ -154,14 +163,20 @@ class CrossBlock(NamedTuple):
             over = np.union1d(worst, over[rough[over] >= rough.max() - 2 * error])
         return self._confirmed(rows[near[over]], columns[near[over]], bound)
 
-    def unlisted_above(self, bound: float) -> Iterator[Entries]:
-        """Yield entries above `bound` that include the worst of those not in `largest`."""
+    def unlisted_above(self, bound: float) -> Iterable[Entries]:
+        """Return entries above `bound` that include the worst of those not in `largest`."""
+        lifted = self.lifted_above(bound)
+        return self.rescanned_above(bound) if lifted is None else [lifted]
+
+    def lifted_above(self, bound: float) -> Entries | None:
+        """Find them from the low-rank term alone, or return None if it rules out too few."""
         slack = bound - self.largest.floor
-        if slack > 0:
-            lifted = low_rank_above(self.p, self.q, slack)
-            if lifted.floor <= slack:
-                yield self._confirmed(lifted.rows, lifted.columns, bound)
-                return
+        if slack <= 0 or (lifted := low_rank_above(self.p, self.q, slack)).floor > slack:
+            return None
+        return self._confirmed(lifted.rows, lifted.columns, bound)
+
+    def rescanned_above(self, bound: float) -> Iterator[Entries]:
+        """Find them by a new scan of the data."""
         for top in range(0, self.x.shape[1], PANEL):
             left = _panel(self.x, -self.strong[0], self.p, self.skipped[0], top)
             for side in range(0, self.y.shape[1], PANEL):

@@ -3,12 +3,13 @@
 D is the block diagonal of S, so S − D holds the cross blocks alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from intersubject.arrays import Flags, Floats, Indices
@@ -27,8 +28,16 @@ MAX_MATRIX_COLUMNS = 2000
 REMEMBERED = 48
 SAMPLED_COLUMNS = 600
 MOST_STRONG = 32
-# With more nodes than this in use, a check that has found violators looks no further.
+# With no more nodes than this in use, every search is cheap.
 CHEAP_RANK = 256
+# This many violators are enough for the solver to go on with.
+ENOUGH = 128
+# Violations under this share of the penalty mean that Θ is only settling.
+SETTLING = 0.05
+# Searches also report entries past this share of their bound, which are the likely next violators.
+NEAR_BOUND = 0.96
+# Columns are checked this many at a time, so that they stay in the cache.
+STRIP = 1024
 
 
 class MatrixCovariance:
@@ -49,14 +58,27 @@ class MatrixCovariance:
 
     def excess(self, gradient: Gradient, working: Indices) -> Floats:
         """Return the most by which |G| passes its bound in each row, or −∞ for working rows."""
-        nodes = np.arange(len(self.groups))
-        idle = np.delete(nodes, working)
-        used = self.matrix[gradient.nodes]
-        excess = np.full(len(nodes), -np.inf)
-        with blas_threads_for(len(nodes)):
-            excess[idle] = gradient.excess(
-                self.groups, (idle, used[:, idle]), (nodes, used), self.matrix[idle]
-            )
+        nodes, groups = gradient.nodes, self.groups
+        unused = np.delete(np.arange(len(groups)), nodes)
+        idle = np.flatnonzero(~np.isin(unused, working))
+        same = groups[unused[idle], None] == groups[unused]
+        excess, fitted = np.empty(len(groups)), np.empty((len(nodes), len(unused)))
+        among = self.block(unused[idle], unused)
+        among[same] = 0.0
+        among[np.arange(len(idle)), idle] = -gradient.ridge
+        with blas_threads_for(len(groups)):
+            for group in np.unique(groups[unused]):
+                own, columns = np.flatnonzero(groups[nodes] == group), groups[unused] == group
+                block = self.block(nodes, unused[columns])
+                fitted[:, columns], excess[unused[columns]] = gradient.column_excess(own, block)
+            within = self.block(nodes, unused[idle]) * (groups[nodes, None] == groups[unused[idle]])
+            among += (gradient.theta @ within).T @ fitted
+        np.abs(among, out=among)
+        if gradient.within_bound != gradient.cross_bound:
+            among[same] += gradient.cross_bound - gradient.within_bound
+        idle = unused[idle]
+        excess[idle] = np.maximum(excess[idle], among.max(axis=1) - gradient.cross_bound)
+        excess[working] = -np.inf
         return excess
 
 
@@ -75,7 +97,9 @@ class DataCovariance:
     def alpha_max(self) -> float:
         """The largest absolute cross covariance: the least penalty that leaves no edge."""
         best = 0.0
-        empty = Gradient(np.empty(0, np.intp), np.empty((0, 0)), 0.0, 0.0, 0.0, 0.0)
+        empty = Gradient(
+            np.empty(0, np.intp), sparse.csr_array((0, 0)), np.empty((0, 0)), 0, 0, 0, 0
+        )
         for pair in self._pairs():
             cross = self._cross_block(*pair, empty)
             best = np.abs(cross.listed_above(best, least=0.0).values).max(initial=best)
@@ -96,43 +120,66 @@ class DataCovariance:
         The search may stop at the first values above `gradient.tol`. If it finds none, then the
         largest value is the worst of all, or is negative.
         """
-        nodes, groups = gradient.nodes, self.groups
+        nodes = gradient.nodes
         self._keep_rows(nodes)
         # The columns that Θ uses are the heavy ones, so they are checked whole and not scanned.
-        excess = np.empty(len(groups))
-        among = self._kept(nodes, nodes)
-        for strip in np.array_split(np.arange(len(groups)), len(groups) // 4096 + 1):
-            block = self._kept(nodes, slice(strip[0], strip[-1] + 1))
-            excess[strip] = gradient.excess(groups, (strip, block), (nodes, among), block.T)
+        parts = [self._against_used(group, gradient) for group in range(len(self.blocks))]
+        excess = np.concatenate(parts)
         excess[working] = -np.inf
 
-        def record(a: int, b: int, found: Entries, bound: float) -> None:
+        # The other entries cost more to search. They wait while there are many violators to go on
+        # with, and while Θ is only settling.
+        settling = gradient.tol < excess.max() < SETTLING * gradient.cross_bound
+        if len(nodes) > CHEAP_RANK and (settling or _has_enough(excess, gradient)):
+            return excess
+        for a, b, found in self._among_unused(gradient, excess):
             ends = found.rows + self._starts[a], found.columns + self._starts[b]
             off_diagonal = ends[0] != ends[1]
             # A scan that overflowed vouches only for its floor.
             sizes = np.maximum(np.abs(found.values[off_diagonal]), found.floor)
+            bound = gradient.within_bound if a == b else gradient.cross_bound
             for end in ends:
                 np.maximum.at(excess, end[off_diagonal], sizes - bound)
             excess[working] = -np.inf
+            if _has_enough(excess, gradient):
+                break
+        return excess
 
-        # Each search runs only if those before it found nothing.
-        bound = gradient.cross_bound
-        if excess.max() > gradient.tol and len(nodes) > CHEAP_RANK:
-            return excess
-        for pair in self._pairs():
-            cross = self._cross_block(*pair, gradient)
-            record(*pair, cross.listed_above(bound, least=bound), bound)
-            if excess.max() <= gradient.tol:
-                record(*pair, cross.listed_above(bound, least=0.0), bound)
-            if excess.max() <= gradient.tol:
-                for found in cross.unlisted_above(bound):
-                    record(*pair, found, bound)
+    def _among_unused(
+        self, gradient: Gradient, excess: Floats
+    ) -> Iterator[tuple[int, int, Entries]]:
+        """Yield two groups and large entries of G between their unused columns, cheapest first.
+
+        The costliest searches run only if `excess`, which the caller updates, shows no violator.
+        """
+        bound = NEAR_BOUND * gradient.cross_bound
+        for a, b in self._pairs():
+            cross = self._cross_block(a, b, gradient)
+            yield a, b, cross.listed_above(bound, least=bound)
+            yield a, b, cross.listed_above(bound, least=0.0)
+            if (found := cross.lifted_above(bound)) is not None:
+                yield a, b, found
+            elif excess.max() <= gradient.tol:
+                yield from ((a, b, found) for found in cross.rescanned_above(bound))
             del cross
         for a in range(len(self.blocks)):
             if excess.max() <= gradient.tol:
-                found = low_rank_above(*self._factors(a, a, gradient), gradient.within_bound)
-                record(a, a, found, gradient.within_bound)
-        return excess
+                factors = self._factors(a, a, gradient)
+                yield a, a, low_rank_above(*factors, NEAR_BOUND * gradient.within_bound)
+
+    def _against_used(self, group: int, gradient: Gradient) -> Floats:
+        """Return the excess of a group's columns in the rows that Θ uses, and on the diagonal."""
+        nodes, (start, stop) = gradient.nodes, self._starts[group : group + 2]
+        own = np.flatnonzero(self.groups[nodes] == group)
+        theta, parts = gradient.theta[own], []
+        for left in range(start, stop, STRIP):
+            strip = slice(left, min(left + STRIP, stop))
+            block = np.array([self._rows[node][strip] for node in nodes])
+            block = block.reshape(len(nodes), strip.stop - left)
+            fitted, excess = gradient.column_excess(own, block)
+            diagonal = np.einsum("ij,ij->j", block[own], theta @ fitted) - gradient.ridge
+            parts.append(np.maximum(excess, np.abs(diagonal) - gradient.within_bound))
+        return np.concatenate(parts)
 
     def _factors(self, a: int, b: int, gradient: Gradient) -> tuple[Floats, Floats]:
         """Return P and Q, where PᵀQ is the low-rank term between two groups' unused columns."""
@@ -219,10 +266,9 @@ class DataCovariance:
         for place, node in enumerate(new):
             self._rows[node] = np.concatenate([product[place] for product in products])
 
-    def _kept(self, nodes: Indices, columns: Indices | slice) -> Floats:
-        """Return `S[nodes][:, columns]` from the rows held."""
-        width = len(self.groups[columns])
-        return np.array([self._rows[node][columns] for node in nodes]).reshape(len(nodes), width)
+
+def _has_enough(excess: Floats, gradient: Gradient) -> bool:
+    return np.count_nonzero(excess > gradient.tol) > ENOUGH
 
 
 Covariance = MatrixCovariance | DataCovariance

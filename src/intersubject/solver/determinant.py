@@ -1,20 +1,38 @@
 """logdet(I + D Θ) and its derivative W = (I + D Θ)⁻¹ D, from one Cholesky factorisation."""
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from intersubject.arrays import Floats, Indices
+from intersubject.solver.sparsity import as_sparse
+from intersubject.solver.survey import mirror
+from intersubject.thresholds.solver import MAX_INFLATION
 
-# Past this variance inflation factor, going through the inverse of D would lose too many digits.
-MAX_INFLATION = 1e3
+# The share added to the diagonal of a singular D for a rough W. The bias that it brings and the
+# rounding that it leaves are then both near 1e-6.
+ROUGH_RIDGE = 1e-8
+# With a rank under this share of the size, `RootForm` is the quicker as well as the more accurate.
+LOW_RANK = 0.4
 
 
 class InverseForm:
-    """For a well-conditioned D: W = (D⁻¹ + Θ)⁻¹, at a third of the work of `RootForm`."""
+    """For a well-conditioned D: W = (D⁻¹ + Θ)⁻¹, at a third of the work of `RootForm`.
 
-    def __init__(self, inverse: Floats, logdet: float) -> None:
-        self.inverse, self.logdet = inverse, logdet
+    Attributes:
+        inflation: The largest variance inflation factor in D, which is ∞ if D is singular.
+    """
+
+    def __init__(self, within: Floats, blocks: list[Indices], ridge: float = 0.0) -> None:
+        self.inverse, self.logdet, self.inflation = np.zeros_like(within), 0.0, np.inf
+        for square in map(_square, blocks):
+            block = within[square].copy()
+            block.flat[:: len(block) + 1] *= 1 + ridge
+            logdet, factor = _cholesky(block)
+            if not np.isfinite(logdet):
+                return
+            self.inverse[square] = _inverse(factor)
+            self.logdet += logdet
+        self.inflation = float((self.inverse.diagonal() * within.diagonal()).max())
 
     def factor(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log-determinant, which is −∞ outside its domain, and a factor for `fitted`."""
@@ -29,16 +47,19 @@ class InverseForm:
 class RootForm:
     """For any D = L Lᵀ, singular or not: W = L (I + Lᵀ Θ L)⁻¹ Lᵀ."""
 
-    def __init__(self, within: Floats) -> None:
-        # Pivoting on correlations keeps the rank decision free of each column's units.
-        scale = np.sqrt(within.diagonal())
-        scale[scale == 0] = 1.0
-        factor, pivots, rank, _ = lapack.dpstrf(within / np.outer(scale, scale), lower=True)
-        self.root = np.tril(factor)[np.argsort(pivots), :rank] * scale[:, None]
+    def __init__(self, within: Floats, blocks: list[Indices]) -> None:
+        self.blocks = blocks
+        self.roots = [_root(within[_square(nodes)]) for nodes in blocks]
+        ends = np.cumsum([0, *(root.shape[1] for root in self.roots)])
+        self.root = np.zeros((len(within), ends[-1]))
+        for nodes, root, start in zip(blocks, self.roots, ends, strict=False):
+            self.root[nodes, start : start + root.shape[1]] = root
 
     def factor(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log-determinant, which is −∞ outside its domain, and a factor for `fitted`."""
-        inner = self.root.T @ (sparse.csr_array(theta) @ self.root)
+        right = as_sparse(theta) @ self.root
+        pairs = zip(self.blocks, self.roots, strict=True)
+        inner = np.vstack([root.T @ right[nodes] for nodes, root in pairs])
         inner.flat[:: len(inner) + 1] += 1.0
         return _cholesky(inner)
 
@@ -48,28 +69,47 @@ class RootForm:
         return half.T @ half
 
 
-def determinant_form(within: Floats, groups: Indices) -> InverseForm | RootForm:
-    """Return the cheapest form that is accurate for this D."""
-    inverse, logdet = np.zeros_like(within), 0.0
-    for nodes in (np.flatnonzero(groups == group) for group in np.unique(groups)):
-        block = within[nodes].take(nodes, axis=1)
-        own, factor = _cholesky(block)
-        if not np.isfinite(own):
-            return RootForm(within)
-        inverse[np.ix_(nodes, nodes)] = _inverse(factor)
-        logdet += own
-    if (inverse.diagonal() * within.diagonal()).max() < MAX_INFLATION:
-        return InverseForm(inverse, logdet)
-    return RootForm(within)
+Form = InverseForm | RootForm
+
+
+def determinant_forms(within: Floats, blocks: list[Indices]) -> tuple[Form, Form]:
+    """Return the cheapest form that is good enough for a step, and the cheapest accurate one."""
+    plain = InverseForm(within, blocks)
+    if plain.inflation < MAX_INFLATION:
+        return plain, plain
+    accurate = RootForm(within, blocks)
+    if accurate.root.shape[1] < LOW_RANK * len(within):
+        return accurate, accurate
+    if plain.inflation * ROUGH_RIDGE > 1:
+        plain = InverseForm(within, blocks, ROUGH_RIDGE)
+    return plain if np.isfinite(plain.inflation) else accurate, accurate
+
+
+def group_blocks(groups: Indices) -> list[Indices]:
+    """Return the nodes of each group that has any."""
+    return [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups))]
+
+
+def _square(nodes: Indices) -> tuple[slice, slice] | tuple[Indices, ...]:
+    """Index a diagonal block, by slices if its nodes are neighbours, as they usually are."""
+    span = slice(nodes[0], nodes[-1] + 1)
+    return (span, span) if span.stop - span.start == len(nodes) else np.ix_(nodes, nodes)
+
+
+def _root(block: Floats) -> Floats:
+    # Pivoting on correlations keeps the rank decision free of each column's units.
+    scale = np.sqrt(block.diagonal())
+    scale[scale == 0] = 1.0
+    factor, pivots, rank, _ = lapack.dpstrf(block / np.outer(scale, scale), lower=True)
+    return np.tril(factor)[np.argsort(pivots), :rank] * scale[:, None]
 
 
 def _inverse(factor: Floats) -> Floats:
-    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    full = np.add(triangle, triangle.T, order="C")
-    np.fill_diagonal(full, triangle.diagonal())
-    return full
+    inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    mirror(inverse)
+    return inverse
 
 
 def _cholesky(matrix: Floats) -> tuple[float, Floats]:
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
     return -np.inf if failed else 2 * float(np.log(factor.diagonal()).sum()), factor

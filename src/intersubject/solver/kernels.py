@@ -1,4 +1,9 @@
-"""The solver's one compiled loop."""
+"""Coordinate descent on the Newton model, with its Hessian written out or left as W ⊗ W.
+
+Both forms visit coordinates in a seeded random order, because a fixed one is many times slower when
+all regions share a strong component. Each sweep starts ahead of where the last one ended, as in
+Nesterov's method.
+"""
 
 import numpy as np
 from numba import njit
@@ -7,8 +12,10 @@ from intersubject.arrays import Floats, Indices
 
 MOMENTUM = 0.8
 
+kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+@kernel
 def descend(
     w: Floats,
     moved: Floats,
@@ -21,7 +28,7 @@ def descend(
     max_sweeps: int,
     seed: int,
 ) -> tuple[int, bool]:
-    """Run coordinate descent on tr(G Δ) + ½ tr(W Δ W Δ) + ‖penalty ∘ (Θ + Δ)‖₁.
+    """Lower tr(G Δ) + ½ tr(W Δ W Δ) + ‖penalty ∘ (Θ + Δ)‖₁, where W has a unit diagonal.
 
     `starts` and `columns` list the free entries of one triangle, row by row. `values` holds Θ + Δ
     at those entries and `moved` holds Δ W; both are updated in place. Returns the number of sweeps,
@@ -29,56 +36,40 @@ def descend(
     """
     size = len(w)
     column = np.empty(size, w.dtype)
+    # Passing scalars through `single` keeps the vector loops in the precision of W.
     single = np.empty(1, w.dtype)
     order = np.arange(size)
     last_values, last_moved = values.copy(), moved.copy()
     momentum, least_travel, run = MOMENTUM, np.inf, 0
     for sweep in range(max_sweeps):
         if sweep:
-            # Each sweep starts ahead of where the last one ended, as in Nesterov's method.
             single[0] = min(momentum, max(run - 1, 0) / (run + 2))
-            ahead = single[0]
-            for entry in range(len(values)):
-                value = values[entry]
-                values[entry] += ahead * (value - last_values[entry])
-                last_values[entry] = value
-            for i in range(size):
-                for k in range(size):
-                    reached = moved[i, k]
-                    moved[i, k] = reached + ahead * (reached - last_moved[i, k])
-                    last_moved[i, k] = reached
+            _run_ahead(values, last_values, np.float64(single[0]))
+            _run_ahead(moved.ravel(), last_moved.ravel(), single[0])
         settled, travel = True, 0.0
-        for turn in range(size):
-            # A fixed order is many times slower when all regions share one strong component.
-            seed = seed * 48271 % 2147483647
-            pick = turn + seed % (size - turn)
-            j = order[pick]
-            order[pick] = order[turn]
-            order[turn] = j
+        seed = _shuffle(order, seed)
+        for j in order:
             if starts[j] == starts[j + 1]:
                 continue
             for k in range(size):
                 column[k] = moved[k, j]
             for entry in range(starts[j], starts[j + 1]):
                 i = columns[entry]
-                # Passing scalars through `single` keeps the vector loops in the precision of W.
                 single[0] = 0.0
                 change = single[0]
                 for k in range(size):
                     change += w[i, k] * column[k]
                 curvature = 1.0 if i == j else 1.0 + w[i, j] * w[i, j]
-                pull = curvature * values[entry] - gradient[entry] - change
-                value = 0.0
-                if abs(pull) > penalty[entry]:
-                    value = (pull - np.copysign(penalty[entry], pull)) / curvature
+                value = _best_value(
+                    values[entry], gradient[entry] + change, curvature, penalty[entry]
+                )
                 if value == values[entry]:
                     continue
                 single[0] = value - values[entry]
                 step = single[0]
                 values[entry] = value
                 travel += step * step
-                if abs(step) * curvature > allowed[entry]:
-                    settled = False
+                settled &= abs(step) * curvature <= allowed[entry]
                 for k in range(size):
                     moved[i, k] += step * w[j, k]
                 if i != j:
@@ -88,9 +79,101 @@ def descend(
                 column[j] = moved[j, j]
         if settled:
             return sweep + 1, True
-        run += 1
-        if travel > 2 * least_travel:
-            # Momentum can diverge, and plain sweeps cannot, so it fades whenever steps grow.
-            momentum, least_travel, run = 0.8 * momentum, travel, 0
-        least_travel = min(least_travel, travel)
+        momentum, least_travel, run = _paced(momentum, least_travel, run, travel)
     return max_sweeps, False
+
+
+@kernel
+def descend_written(
+    hessian: Floats,
+    change: Floats,
+    gradient: Floats,
+    penalty: Floats,
+    values: Floats,
+    allowed: Floats,
+    max_sweeps: int,
+    seed: int,
+) -> tuple[int, bool]:
+    """Lower gᵀδ + ½ δᵀ H δ + ‖penalty ∘ (θ + δ)‖₁, for a float32 H.
+
+    `values` holds θ + δ and `change` holds H δ. The rest is as in `descend`.
+    """
+    order = np.arange(len(values))
+    last_values, last_change = values.copy(), change.copy()
+    momentum, least_travel, run = MOMENTUM, np.inf, 0
+    for sweep in range(max_sweeps):
+        ahead = np.float32(min(momentum, max(run - 1, 0) / (run + 2)))
+        _run_ahead(values, last_values, np.float64(ahead))
+        _run_ahead(change, last_change, ahead)
+        settled, travel = True, 0.0
+        seed = _shuffle(order, seed)
+        for entry in order:
+            curvature = np.float64(hessian[entry, entry])
+            slope = gradient[entry] + change[entry]
+            value = _best_value(values[entry], slope, curvature, penalty[entry])
+            if value == values[entry]:
+                continue
+            step = np.float32(value - values[entry])
+            values[entry] = value
+            travel += step * step * curvature
+            settled &= abs(step) * curvature <= allowed[entry]
+            for other in range(len(change)):
+                change[other] += step * hessian[entry, other]
+        if settled:
+            return sweep + 1, True
+        momentum, least_travel, run = _paced(momentum, least_travel, run, travel)
+    return max_sweeps, False
+
+
+@kernel
+def write_hessian(w: Floats, rows: Indices, columns: Indices, weights: Floats) -> Floats:
+    """Return c_e c_f (W_ik W_jl + W_il W_jk) for entries e = (i, j) and f = (k, l) of weights c."""
+    size = len(rows)
+    at_rows, at_columns = np.empty((len(w), size), w.dtype), np.empty((len(w), size), w.dtype)
+    for i in range(len(w)):
+        for f in range(size):
+            at_rows[i, f] = w[i, np.uint64(rows[f])] * weights[f]
+            at_columns[i, f] = w[i, np.uint64(columns[f])]
+    hessian = np.empty((size, size), w.dtype)
+    for e in range(size):
+        i, j, weight = rows[e], columns[e], weights[e]
+        for f in range(size):
+            hessian[e, f] = weight * (
+                at_rows[i, f] * at_columns[j, f] + at_rows[j, f] * at_columns[i, f]
+            )
+    return hessian
+
+
+@kernel
+def _best_value(value: float, slope: float, curvature: float, penalty: float) -> float:
+    """Minimise along one coordinate, by soft thresholding."""
+    pull = curvature * value - slope
+    return np.copysign(max(abs(pull) - penalty, 0.0), pull) / curvature
+
+
+@kernel
+def _run_ahead(present: Floats, last: Floats, share: float) -> None:
+    for k in range(len(present)):
+        reached = present[k]
+        present[k] = reached + share * (reached - last[k])
+        last[k] = reached
+
+
+@kernel
+def _paced(
+    momentum: float, least_travel: float, run: int, travel: float
+) -> tuple[float, float, int]:
+    """Momentum can diverge, and plain sweeps cannot, so it fades whenever steps grow."""
+    if travel > 2 * least_travel:
+        return 0.8 * momentum, travel, 0
+    return momentum, min(least_travel, travel), run + 1
+
+
+@kernel
+def _shuffle(order: Indices, seed: int) -> int:
+    """Shuffle in place with Park and Miller's generator, and return its new state."""
+    for turn in range(len(order)):
+        seed = seed * 48271 % 2147483647
+        pick = turn + (seed * (len(order) - turn) >> 31)
+        order[turn], order[pick] = order[pick], order[turn]
+    return seed

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from intersubject.moments.sources import Covariance
-from intersubject.solver.determinant import RootForm
+from intersubject.solver.determinant import RootForm, group_blocks
 
 
 def likelihood_loss(theta: sparse.csr_array, source: Covariance) -> float:
@@ -14,7 +14,7 @@ def likelihood_loss(theta: sparse.csr_array, source: Covariance) -> float:
         return 0.0
     small = theta[used][:, used].toarray()
     covariance, groups = source.block(used, used), source.groups[used]
-    logdet, _ = RootForm(covariance * (groups[:, None] == groups)).factor(small)
+    logdet, _ = RootForm(covariance, group_blocks(groups)).factor(small)
     return float(np.vdot(small, covariance)) - logdet
 
 

@@ -1,22 +1,37 @@
-"""Proximal Newton on a working set of nodes, where every matrix is small and dense."""
+"""Proximal Newton on a working set of nodes, where every matrix is small and dense.
 
-from collections.abc import Callable
-from functools import partial
+The scheme is that of QUIC (Hsieh, Sustik, Dhillon and Ravikumar, JMLR 15, 2014). The loss
+tr(Θ S) − logdet(I + D Θ) has gradient G = S − W and Hessian W ⊗ W, where W = (I + D Θ)⁻¹ D.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
-from scipy import linalg
 
 from intersubject.arrays import Floats, Indices
-from intersubject.solver.determinant import determinant_form
-from intersubject.solver.kernels import descend
+from intersubject.errors import ConvergenceError
+from intersubject.solver.determinant import determinant_forms, group_blocks
+from intersubject.solver.direction import Direction, Model, minimise, minimise_unpenalised
+from intersubject.solver.survey import rescale, survey
 
-MAX_SWEEPS = 2000
 # Each Newton system is solved until its violation is this share of the present one.
 FORCING = 0.1
-# How many new entries each node may free in one step. Most violations are echoes of a few.
+# The last needs only come within this share of the tolerance.
+LAST_FORCING = 0.4
+# Most violations are echoes of a few, so in one step a node frees only this many new entries,
 NEW_ENTRIES = 2
+# and this many more for each that it has.
+ENTRY_GROWTH = 0.5
+# A step must gain this share of what it promises. One that gains less has come close to the edge
+# of the domain, and the next steps would each only halve the distance back.
+LEAST_GAIN = 0.2
 # By self-concordance a step that promises less than this is safe, and rounding may hide its gain.
 SAFE_DECREASE = 1e-3
+MAX_ITERATIONS = 500
+# Steps in a row that may fail to lower the violation.
+PATIENCE = 40
+# A rough W is trusted until the violation is down to this share of the penalty.
+ROUGH_LIMIT = 1e-4
 
 
 class Subproblem:
@@ -24,9 +39,10 @@ class Subproblem:
 
     Attributes:
         theta: The iterate Θ.
-        fitted: W = (I + D Θ)⁻¹ D. The gradient of the loss is S − W.
-        violation: The largest violation of the optimality conditions at Θ.
-        n_sweeps: The sweeps of coordinate descent in the last step.
+        fitted: W at Θ.
+        excess: The worst violation of the optimality conditions in each row. It is negative for a
+            row of zeros that meets them.
+        violation: The largest of those, or zero.
     """
 
     def __init__(
@@ -36,111 +52,113 @@ class Subproblem:
         alpha: float,
         ridge: float,
         penalise_within: bool,
-        guesses: list[Floats],
+        guesses: Iterable[Floats],
     ) -> None:
         """Start from the first of `guesses` that is in the domain, or else from zero."""
-        same = groups[:, None] == groups
-        within = covariance * same
-        within.flat[:: len(within) + 1] += ridge
-        self.covariance = covariance
-        self.form = determinant_form(within, groups)
-        self.penalty = np.broadcast_to(alpha, same.shape) if penalise_within else alpha * ~same
-        self.unpenalised = (
-            [] if penalise_within else [np.flatnonzero(groups == g) for g in np.unique(groups)]
-        )
-        self.n_iterations = self.n_sweeps = 0
-        for theta in [*guesses, np.zeros_like(covariance)]:
+        self.covariance, self.groups, self.blocks = covariance, groups, group_blocks(groups)
+        self.alpha, self.within_alpha = float(alpha), float(alpha * penalise_within)
+        # The forms read only the diagonal blocks.
+        within = covariance + ridge * np.eye(len(groups)) if ridge else covariance
+        self.form, self.accurate_form = determinant_forms(within, self.blocks)
+        if not penalise_within:
+            self.form = self.accurate_form
+        self.n_iterations, self.stiff = 0, False
+        self._start(guesses)
+
+    @property
+    def rough(self) -> bool:
+        """Whether W, and so the violation, is only good enough to take steps by."""
+        return self.form is not self.accurate_form
+
+    def converge(self, tol: float, *, accurately: bool) -> list[int]:
+        """Take Newton steps until the violation is within `tol`, and return each step's sweeps.
+
+        Unless `accurately`, the violation may be that of a rough W.
+        """
+        sweeps: list[int] = []
+        if self.rough:
+            sweeps += self._iterate(max(tol, ROUGH_LIMIT * self.alpha))
+            if accurately or not self.violation <= tol:
+                self.form = self.accurate_form
+                self._start([self.theta])
+        sweeps += self._iterate(tol)
+        if not self.violation <= tol:
+            raise ConvergenceError(
+                f"STRINGS stopped at an optimality violation of {self.violation:.2g} at"
+                f" alpha={self.alpha:.3g}; raise tol or alpha, or standardise the columns."
+            )
+        return sweeps
+
+    def _iterate(self, tol: float) -> list[int]:
+        """Take steps until the violation is within `tol` or stops falling."""
+        sweeps: list[int] = []
+        best, best_at = self.violation, 0
+        while self.violation > tol and len(sweeps) < min(best_at + PATIENCE, MAX_ITERATIONS):
+            if (n_sweeps := self._step(tol)) is None:
+                break
+            sweeps.append(n_sweeps)
+            if self.violation < best:
+                best, best_at = self.violation, len(sweeps)
+        return sweeps
+
+    def _step(self, tol: float) -> int | None:
+        """Take one damped Newton step and return its sweeps, or None if no step was found."""
+        self.n_iterations += 1
+        rows, columns = np.divmod(np.flatnonzero(self.free), len(self.free))
+        theta, covariance = self.theta, self.covariance[rows, columns]
+        old, gradient = theta[rows, columns], covariance - self.fitted[rows, columns]
+        penalty = np.where(self.groups[rows] == self.groups[columns], self.within_alpha, self.alpha)
+        new, n_sweeps, self.stiff = self._direction(rows, columns, gradient, penalty, old, tol)
+        copies = 2.0 - (rows == columns)
+        promised = copies @ (gradient * (new - old) + penalty * (np.abs(new) - np.abs(old)))
+        for halvings in range(40):
+            length = 0.5**halvings
+            theta[rows, columns] = theta[columns, rows] = trial = (1 - length) * old + length * new
+            logdet, factor = self.form.factor(theta)
+            gain = copies @ (covariance * (trial - old) + penalty * (np.abs(trial) - np.abs(old)))
+            gain -= logdet - self.logdet
+            if gain <= LEAST_GAIN * length * promised or max(abs(promised), gain) < SAFE_DECREASE:
+                self._move_to(theta, logdet, factor)
+                return n_sweeps
+        theta[rows, columns] = theta[columns, rows] = old
+        return None
+
+    def _start(self, guesses: Iterable[Floats]) -> None:
+        for theta in guesses:
             logdet, factor = self.form.factor(theta)
             if np.isfinite(logdet):
-                break
-        self._move_to(theta, logdet, factor)
-
-    def step(self, tol: float) -> bool:
-        """Take one damped Newton step, and tell whether one was found."""
-        self.n_iterations += 1
-        self.n_sweeps = 0
-        target = self._newton_target(max(FORCING * self.violation, 0.3 * tol))
-        changed = np.flatnonzero(target != self.theta)
-        old, new = self.theta.flat[changed], target.flat[changed]
-        penalty, covariance = self.penalty.flat[changed], self.covariance.flat[changed]
-        promised = self.gradient.flat[changed] @ (new - old) + penalty @ (np.abs(new) - np.abs(old))
-        for length in 0.5 ** np.arange(40 if len(changed) else 0):
-            target.flat[changed] = trial = (1 - length) * old + length * new
-            logdet, factor = self.form.factor(target)
-            gain = covariance @ (trial - old) + penalty @ (np.abs(trial) - np.abs(old))
-            gain -= logdet - self.logdet
-            if gain <= 1e-3 * length * promised or max(abs(promised), gain) < SAFE_DECREASE:
-                self._move_to(target, logdet, factor)
-                return True
-        return False
+                return self._move_to(theta, logdet, factor)
+        zero = np.zeros_like(self.covariance)
+        self._move_to(zero, *self.form.factor(zero))
 
     def _move_to(self, theta: Floats, logdet: float, factor: Floats) -> None:
-        self.theta, self.logdet = theta, logdet
-        self.fitted = self.form.fitted(factor)
-        self.gradient = self.covariance - self.fitted
-        self.support = support = np.flatnonzero(theta != 0)
-        self.excess = np.abs(self.gradient)
-        self.excess -= self.penalty
-        self.excess.flat[support] = 0.0
-        slopes = self.gradient.flat[support]
-        slopes += self.penalty.flat[support] * np.sign(theta.flat[support])
-        self.violation = float(np.abs(slopes).max(initial=self.excess.max()))
+        self.theta, self.logdet, self.fitted = theta, logdet, self.form.fitted(factor)
+        settings = self.groups, self.alpha, self.within_alpha, NEW_ENTRIES, ENTRY_GROWTH
+        self.excess, self.free = survey(self.covariance, self.fitted, theta, *settings)
+        if not self.within_alpha:
+            self.free |= np.triu(self.groups[:, None] == self.groups)
+        self.violation = float(self.excess.max(initial=0.0))
 
-    def _free_entries(self) -> tuple[Indices, Indices]:
-        """Return the support and each node's worst violations, in the upper triangle."""
-        size = len(self.theta)
-        nodes = np.arange(size)
-        free = [self.support]
-        for _ in range(NEW_ENTRIES):
-            worst = nodes * size + self.excess.argmax(axis=1)
-            free.append(worst[self.excess.flat[worst] > 0])
-            self.excess.flat[worst] = 0.0
-        rows, columns = np.divmod(np.concatenate(free), size)
-        upper = np.minimum(rows, columns) * size + np.maximum(rows, columns)
-        return np.divmod(np.unique(upper[self.penalty.flat[upper] > 0]), size)
-
-    def _newton_target(self, accuracy: float) -> Floats:
-        """Return Θ + Δ, where Δ minimises the quadratic model over the free entries."""
-        rows, columns = self._free_entries()
+    def _direction(
+        self,
+        rows: Indices,
+        columns: Indices,
+        gradient: Floats,
+        penalty: Floats,
+        values: Floats,
+        tol: float,
+    ) -> Direction:
+        """Return Θ + Δ at the free entries, where Δ minimises the quadratic model."""
         # With W scaled to a unit diagonal float32 serves for a direction, whatever the units.
-        scale = self.fitted.diagonal() ** -0.5
+        variances = self.fitted.diagonal()
+        scale = np.where(variances > 0, variances, 1.0) ** -0.5
+        w = np.empty(self.fitted.shape, np.float32 if self.within_alpha else np.float64)
+        rescale(self.fitted, scale, w)
         units = scale[rows] * scale[columns]
-        w = (self.fitted * scale * scale[:, None]).astype(float if self.unpenalised else np.float32)
-        moved = np.zeros_like(w)
-        values = self.theta[rows, columns] / units
-        run_sweeps = partial(
-            descend,
-            w,
-            moved,
-            np.searchsorted(rows, np.arange(len(w) + 1)),
-            columns,
-            self.gradient[rows, columns] * units,
-            self.penalty[rows, columns] * units,
-            values,
-            accuracy * units,
-        )
-        target = self.theta.copy()
-        if self.unpenalised:
-            target += self._alternate(run_sweeps, w, moved, scale)
+        allowed = max(FORCING * self.violation, LAST_FORCING * tol) * units
+        model = Model(w, rows, columns, gradient * units, penalty * units, values / units, allowed)
+        if self.within_alpha:
+            found = minimise(model, self.n_iterations, self.stiff)
         else:
-            self.n_sweeps += run_sweeps(MAX_SWEEPS, self.n_iterations)[0]
-        target[rows, columns] = target[columns, rows] = values * units
-        return target
-
-    def _alternate(self, run_sweeps: Callable, w: Floats, moved: Floats, scale: Floats) -> Floats:
-        """Alternate sweeps with exact updates of the unpenalised blocks; return the blocks' Δ."""
-        units = np.outer(scale, scale)
-        gradient = self.gradient * units
-        blocks = [np.ix_(nodes, nodes) for nodes in self.unpenalised]
-        inverses = [linalg.pinvh(w[block], rtol=1e-10) for block in blocks]
-        delta = np.zeros_like(w)
-        for _ in range(MAX_SWEEPS):
-            self.n_sweeps += 1
-            for nodes, block, inverse in zip(self.unpenalised, blocks, inverses, strict=True):
-                update = inverse @ (gradient[block] + w[nodes] @ moved[:, nodes]) @ inverse
-                update = (update + update.T) / 2
-                delta[block] -= update
-                moved[nodes] -= update @ w[nodes]
-            if run_sweeps(1, self.n_sweeps)[1]:
-                break
-        return delta * units
+            found = minimise_unpenalised(model, self.blocks)
+        return found._replace(values=found.values * units)

@@ -7,24 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from intersubject.arrays import Floats, Indices
-from intersubject.errors import ConvergenceError
 from intersubject.memory import require_memory
 from intersubject.moments.gradient import Gradient
-from intersubject.moments.sources import Covariance, DataCovariance
+from intersubject.moments.sources import Covariance
 from intersubject.parallel import single_blas_thread
 from intersubject.solver.newton import Subproblem
+from intersubject.solver.sparsity import as_sparse, cross_edges, embedded, restricted, used_nodes
+from intersubject.solver.working import WorkingSet
+from intersubject.thresholds.solver import SMALL_PENALTY, TOLERANCE
 
-MAX_ITERATIONS = 500
-# Steps in a row that may fail to lower the violation on one working set.
-PATIENCE = 40
-# The working set grows by its own size in a round, but by at least this and at most LARGE_SET.
-MIN_GROWTH = 200
-# Past this size, carrying unused nodes costs more than finding some of them again.
-LARGE_SET = 600
 # While nodes are still being added, solve only to this share of their violation.
 LOOSENESS = 0.2
-# Where a check reads the data, nodes within this share of the penalty join too, to save rounds.
-NEARLY = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,13 +45,15 @@ def solve(
     source: Covariance,
     alpha: float,
     *,
-    tol: float = 1e-6,
+    tol: float = TOLERANCE,
     start: Solution | None = None,
     ridge: float = 0.0,
     penalise_within: bool = True,
 ) -> Solution:
     """Minimise tr(Θ S) − logdet(I + (D + ridge I) Θ) + alpha ‖Θ‖₁ to a violation of `tol`.
 
+    This is the STRINGS estimator of Ma, Lu and Liu (arXiv 1709.07036). Their objective has
+    logdet(D Θ D + D), which differs by a constant and is not defined for a singular D.
     Without `penalise_within` the penalty covers only the cross blocks, and `ridge` must be zero.
 
     Raises:
@@ -72,7 +67,7 @@ def solve_path(
     source: Covariance,
     alphas: Iterable[float],
     *,
-    tol: float = 1e-6,
+    tol: float = TOLERANCE,
     ridge: float = 0.0,
     penalise_within: bool = True,
 ) -> Iterator[Solution]:
@@ -89,7 +84,7 @@ def solve_path(
 
 def in_units(tol: float, alpha: float) -> float:
     """Tighten `tol` for a covariance in tiny units, where it would accept any answer."""
-    return tol * min(1.0, 100 * alpha)
+    return tol * min(1.0, alpha / SMALL_PENALTY)
 
 
 def _extrapolated(last: Solution, before: Solution, alpha: float) -> sparse.csr_array:
@@ -109,41 +104,28 @@ class _Solver:
         self.peaks: Floats = np.zeros(len(source.groups))
 
     def solve(self, alpha: float, guesses: list[sparse.csr_array]) -> Solution:
-        groups = self.source.groups
-        tol = in_units(self.tol, alpha)
+        groups, tol = self.source.groups, in_units(self.tol, alpha)
         theta = guesses[-1] if guesses else sparse.csr_array((len(groups), len(groups)))
-        working: Indices = np.flatnonzero(np.diff(theta.indptr))
+        working = WorkingSet(used_nodes(theta), len(groups))
         excess = self.peaks - alpha
-        excess[working] = -np.inf
-        margin = NEARLY * alpha * isinstance(self.source, DataCovariance)
+        excess[working.nodes] = -np.inf
         problem = None
-        violations = np.zeros(len(groups), dtype=int)
         sweeps: list[int] = []
         while True:
-            room = max(MIN_GROWTH, min(len(working), LARGE_SET))
-            added, crowded = _worst(excess, tol, margin, room)
-            target = max(tol, LOOSENESS * excess.max()) if crowded else tol
-            # These matrices are too small for a second BLAS thread to pay.
-            with single_blas_thread:
-                if len(added) or (problem is None and len(working)):
-                    if len(working) > LARGE_SET:
-                        # A node that has violated twice stays, so the rounds cannot cycle.
-                        idle = (np.diff(theta.indptr) == 0) & (violations < 2)
-                        unused = working[idle[working]]
-                        working = np.setdiff1d(working, unused)
-                    working = np.union1d(working, added)
-                    violations[added] += excess[added] > tol
-                    problem = None  # Its matrices would otherwise be held beside the next one's.
-                    problem = self._subproblem(working, alpha, guesses)
-                if problem is not None:
-                    sweeps += _converge(problem, target, alpha)
-                    theta = _embedded(problem, working, len(groups))
-                    guesses = [theta]
-            excess = self._idle_excess(problem, working, alpha, tol)
+            grown = working.grow(excess, tol, alpha, problem)
+            if grown or (problem is None and len(working.nodes)):
+                problem = None  # Its matrices would otherwise be held beside the next one's.
+                problem = self._subproblem(working.nodes, alpha, guesses)
+            if problem is not None:
+                target = max(tol, LOOSENESS * excess.max()) if working.crowded else tol
+                with single_blas_thread:
+                    sweeps += problem.converge(target, accurately=not working.crowded)
+                theta = embedded(problem.theta, working.nodes, len(groups))
+                guesses = [theta]
+            excess = self._idle_excess(problem, working.nodes, alpha, tol)
             violation = max(float(excess.max()), 0.0, problem.violation if problem else 0.0)
-            if violation <= tol:
-                rows, columns = theta.nonzero()
-                nodes = np.unique(rows[groups[rows] != groups[columns]]).astype(np.intp)
+            if violation <= tol and not (problem and problem.rough):
+                nodes = np.union1d(*cross_edges(theta, groups))
                 return Solution(theta, float(alpha), violation, nodes, len(sweeps), sum(sweeps))
 
     def _subproblem(
@@ -153,61 +135,34 @@ class _Solver:
         # A dozen square matrices, and a few copies of these nodes' rows of S for the check.
         need = 8 * size * (12 * size + 6 * len(self.source.groups))
         require_memory(need, f"A penalty as low as {alpha:.3g}, with {size:,} nodes in play,")
-        return Subproblem(
-            self.source.block(working, working),
-            self.source.groups[working],
-            alpha,
-            self.ridge,
-            self.penalise_within,
-            [guess[working].tocsc()[:, working].toarray(order="C") for guess in guesses],
-        )
+        # These matrices are too small for a second BLAS thread to pay.
+        with single_blas_thread:
+            return Subproblem(
+                self.source.block(working, working),
+                self.source.groups[working],
+                alpha,
+                self.ridge,
+                self.penalise_within,
+                (restricted(guess, working) for guess in guesses),
+            )
 
     def _idle_excess(
         self, problem: Subproblem | None, working: Indices, alpha: float, tol: float
     ) -> Floats:
         """Return the worst violation in the row of each node outside the working set."""
         size = len(self.source.groups)
-        if len(working) == size:
-            self.peaks = np.zeros(size)
-            return np.full(size, -np.inf)
-        used, core = working, np.empty((0, 0))
-        if problem is not None:
-            # W = D − D K D, with K = Θ − Θ W Θ supported on the nodes that Θ uses.
-            kept = np.flatnonzero(problem.theta.any(axis=1))
-            theta, fitted = (m[kept].take(kept, axis=1) for m in (problem.theta, problem.fitted))
-            used, core = working[kept], theta - theta @ fitted @ theta
-        gradient = Gradient(used, core, self.ridge, alpha, alpha * self.penalise_within, tol)
-        excess = self.source.excess(gradient, working)
-        self.peaks = excess + alpha if self.penalise_within else np.zeros(size)
+        excess = np.full(size, -np.inf)
+        if len(working) < size:
+            used, theta, fitted = working, np.empty((0, 0)), np.empty((0, 0))
+            if problem is not None:
+                kept = np.flatnonzero(problem.theta.any(axis=1))
+                theta, fitted = (m[kept].take(kept, 1) for m in (problem.theta, problem.fitted))
+                used = working[kept]
+            bounds = alpha, alpha * self.penalise_within, tol
+            gradient = Gradient(used, as_sparse(theta), fitted, self.ridge, *bounds)
+            excess = self.source.excess(gradient, working)
+        if self.penalise_within:
+            self.peaks = excess + alpha
+            if problem is not None:
+                self.peaks[working] = problem.excess + alpha
         return excess
-
-
-def _worst(excess: Floats, tol: float, margin: float, room: int) -> tuple[Indices, bool]:
-    """Return the worst violators and near ones, and whether there was no room for a violator."""
-    n_violators = int(np.count_nonzero(excess > tol))
-    near = np.flatnonzero(excess > -margin)
-    wanted = min(room, n_violators + MIN_GROWTH) if n_violators else 0
-    return near[np.argsort(-excess[near], kind="stable")[:wanted]], n_violators > room
-
-
-def _converge(problem: Subproblem, tol: float, alpha: float) -> list[int]:
-    """Take Newton steps until the violation is within `tol`, and return each step's sweeps."""
-    sweeps: list[int] = []
-    best, best_at = problem.violation, 0
-    while not problem.violation <= tol:
-        stalled = len(sweeps) >= min(best_at + PATIENCE, MAX_ITERATIONS)
-        if stalled or not problem.step(tol):
-            raise ConvergenceError(
-                f"STRINGS could not bring the optimality violation below {best:.2g} at"
-                f" alpha={alpha:.3g}; raise tol or alpha, or standardise the columns."
-            )
-        sweeps.append(problem.n_sweeps)
-        if problem.violation < best:
-            best, best_at = problem.violation, len(sweeps)
-    return sweeps
-
-
-def _embedded(problem: Subproblem, working: Indices, size: int) -> sparse.csr_array:
-    rows, columns = np.divmod(problem.support, len(working))
-    values = problem.theta.flat[problem.support]
-    return sparse.csr_array((values, (working[rows], working[columns])), shape=(size, size))
