@@ -17,9 +17,10 @@ def check(inputs: Inputs) -> None:
     """Show what would be analysed, and what would be left out, without analysing it."""
     from intersubject.study.gather import as_study
 
-    study = inputs.read(skim=True)
+    plan = inputs.plan(skim=True)
+    study = plan.read()
     typer.echo("\n".join([*_overview(study), "", *_subjects(study), "", *_left_out(study)]))
-    if inputs.brain_mask or ".nii" in (inputs.atlas or ""):
+    if not plan.alignment.inspect:
         typer.echo("Only each image's first volumes were read.")
     as_study(study, match_regions=not inputs.different_regions)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from intersubject.study.plan import Plan
     from intersubject.study.study import Study
 
 
@@ -36,10 +37,11 @@ class Inputs:
     ]
     task: Annotated[str | None, _option(_CHOOSING, "The task to analyse.", metavar="NAME")] = None
     atlas: Annotated[
-        str | None,
+        list[str] | None,
         _option(
             _CHOOSING,
-            "The atlas in the files' names or, for images, a label image.",
+            "The atlas in the files' names or, for images, a label image: one for all, or repeat "
+            "for each subject or hemisphere.",
             metavar="NAME|FILE",
         ),
     ] = None
@@ -68,7 +70,7 @@ class Inputs:
         _option(
             _READING,
             "The axes in order, where a file does not show them: time-by-region, region-by-time, "
-            "time-by-region-by-subject...",
+            "time-by-subject, time-by-region-by-subject...",
             metavar="AXES",
         ),
     ] = None
@@ -81,15 +83,19 @@ class Inputs:
         ),
     ] = None
     variable: Annotated[
-        str | None, _option(_READING, "The variable to read from .mat or .npz.", metavar="NAME")
+        str | None, _option(_READING, "The variable, dataset or sheet to read.", metavar="NAME")
     ] = None
     regions: Annotated[
         Path | None,
         _option(_READING, "A table of the regions' names, networks and x, y, z.", metavar="FILE"),
     ] = None
     brain_mask: Annotated[
-        Path | None,
-        _option(_READING, "The voxels to use. Without an atlas, each is a region.", metavar="FILE"),
+        list[Path] | None,
+        _option(
+            _READING,
+            "The voxels to use. Without an atlas, each is a region. Repeatable.",
+            metavar="FILE",
+        ),
     ] = None
     id_column: Annotated[
         str | None, _option(_READING, "The column by which to match samples.", metavar="NAME")
@@ -97,6 +103,19 @@ class Inputs:
     different_regions: Annotated[
         bool,
         _option(_READING, "Let each of two sides keep its own columns.", "--different-regions"),
+    ] = False
+    match_rows: Annotated[
+        str | None,
+        _option(
+            _READING,
+            "Where time columns or epochs' onsets differ between subjects, pair rows by time or "
+            "by order.",
+            metavar="time|order",
+        ),
+    ] = None
+    allow_similar: Annotated[
+        bool,
+        _option(_READING, "Accept subjects so alike that they seem one person.", "--allow-similar"),
     ] = False
     tr: Annotated[
         float | None, _option(_READING, "Seconds between rows.", "--tr", metavar="SECONDS")
@@ -119,15 +138,17 @@ class Inputs:
         ),
     ] = None
 
-    def read(
-        self, progress: Callable[[int, int], None] | None = None, *, skim: bool = False
-    ) -> "Study":
-        """Read the study, calling `progress(files_done, files_in_all)` on the way.
+    def read(self, progress: Callable[[int, int], None] | None = None) -> "Study":
+        """Read the study, calling `progress(files_done, files_in_all)` on the way."""
+        return self.plan().read(progress=progress)
 
-        With `skim`, images are read only far enough to describe the study, not to analyse it.
+    def plan(self, *, skim: bool = False) -> "Plan":
+        """Match the files to subjects and runs, without opening them.
+
+        With `skim`, images will be read only far enough to describe the study, not to analyse it.
         """
         from intersubject.errors import InputError
-        from intersubject.study.read import read_study
+        from intersubject.study.plan import plan_study
 
         options = dict(vars(self))
         pairs = [text.partition("=") for text in self.select or ()]
@@ -143,4 +164,4 @@ class Inputs:
             mask=options.pop("censor") or None,
             confounds=self.confounds or None,
         )
-        return read_study(**options, progress=progress, _skim=skim)
+        return plan_study(**options, skim=skim)

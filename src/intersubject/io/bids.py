@@ -57,17 +57,3 @@ def entity(key: str, value: str) -> tuple[str, str]:
     """One spelling for each pair. Pipelines call an atlas `atlas` or `seg`, by version."""
     key = "atlas" if key.lower() == "seg" else key.lower()
     return key, str(int(value)) if key == "run" and value.isdecimal() else value
-
-
-def companion(path: Path, ending: str) -> Path | None:
-    """The file beside `path` whose name has this ending and the most of its entities."""
-    own = entities(path)
-    scan = {key: own.get(key) for key in ("sub", "ses", "task", "run")}
-    matches = []
-    for other in sorted(path.parent.glob(f"*{ending}")):
-        theirs = entities(other)
-        if f"desc-{theirs.get('desc')}_" in ending:
-            del theirs["desc"]
-        if theirs.items() <= own.items() and all(theirs.get(key) == scan[key] for key in scan):
-            matches.append((len(theirs), other))
-    return max(matches)[1] if own and matches else None

@@ -7,6 +7,8 @@ import numpy as np
 
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
+from intersubject.io.clocks import is_evenly_spaced
+from intersubject.thresholds.reading import CHANCE_HEADER
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "."})
 _NUMBER = re.compile(
@@ -59,14 +61,6 @@ def to_value(cell: str, decimal_commas: bool) -> float | str:
     return float(digits) if digits.count(".") < 2 else cell
 
 
-def is_evenly_spaced(values: Floats) -> bool:
-    """Whether values count up or down in equal steps, to within rounding. No signal does."""
-    if len(values) < 4 or not np.isfinite(values).all():
-        return False
-    step = (values[-1] - values[0]) / (len(values) - 1)
-    return bool(step and np.abs(np.diff(values) - step).max() < 0.02 * abs(step))
-
-
 def are_labels(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | None:
     """Whether a line of numbers labels the lines after it, or None if that cannot be told."""
     labels = _numbers(first)
@@ -84,16 +78,24 @@ def are_labels(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool | No
         # The first column may be an index, and "900.0" is not written as a label would be.
         cells = [cell for row in rest for cell in row[1:] if cell] or [row[0] for row in rest]
         whole = np.array([cell.isdecimal() for cell in cells])
-    if whole.size and whole.mean() ** len(labels) < 1e-3:
-        return True
+    if whole.size and whole.mean() ** len(labels) < CHANCE_HEADER:
+        # A lone 0 is also how a program that trims zeros writes a first value of 0, unless that
+        # program writes all seventeen digits, as Python does.
+        lone = len(first) == 1 and not _apart(labels, body)
+        return None if lone and max(len(row[0]) for row in rest) < 18 else True
     # The data are whole numbers too, so only the pattern of the first line can set it apart.
-    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
-    apart = np.mean((labels < 2 * low - high) | (labels > 2 * high - low)) > 0.5
+    apart = _apart(labels, body)
     counting = len(labels) > 2 and (np.diff(labels) > 0).all() and (np.diff(body[0]) <= 0).any()
     consecutive = len(labels) > 2 and (np.diff(np.sort(labels)) == 1).all()
     if apart and (counting or consecutive):
         return True
     return None if apart or consecutive or (counting and len(labels) > 4) else False
+
+
+def _apart(labels: Floats, body: Floats) -> bool:
+    """Whether most of a line lies far outside the range of the lines after it."""
+    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
+    return bool(np.mean((labels < 2 * low - high) | (labels > 2 * high - low)) > 0.5)
 
 
 def _numbers(cells: Sequence[str]) -> Floats:

@@ -19,7 +19,7 @@ Key = TypeVar("Key")
 # The entities that say which scan a file is about. The others say how it was processed.
 SCAN = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
 # A grid's resolution may be in a companion's name, though parcels' time series have none.
-_GRID = ("res", "den")
+GRID = ("res", "den")
 
 
 def applicable(candidates: Mapping[Key, Entities], scan: Entities) -> list[list[Key]]:
@@ -86,7 +86,7 @@ class Companions:
         for path in self._near:
             if f"_{path.name}".endswith(f"_{ending}"):
                 named = parse_entities(path.name.removesuffix(ending))
-                if named.keys() <= {*self._own, *_GRID}:
+                if named.keys() <= {*self._own, *GRID}:
                     found[path] = named
         return found
 

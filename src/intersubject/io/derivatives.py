@@ -1,38 +1,40 @@
 """Put a pipeline's output back on stimulus time, from the files that it wrote alongside."""
 
-import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from intersubject.arrays import Floats
+from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError
-from intersubject.io.bids import companion, entities, stem
-from intersubject.io.recording import Recording, reading
+from intersubject.io.bids import entities, suffix
+from intersubject.io.companions import Companions, read_json
+from intersubject.io.recording import Recording
+from intersubject.io.side_table import SideTable, read_side_table
 
 _SCRUBBED = "NumberOfVolumesDiscardedByMotionScrubbing"
 _UNSTEADY = "NumberOfVolumesDiscardedByNonsteadyStatesDetector"
+# Before 0.6, giga_connectome counts nothing, but names the strategy. These scrub no volume.
+_UNSCRUBBED = re.compile(r"(simple|acompcor\d*|icaaroma)(\+?gsr)?$", re.IGNORECASE)
+# XCP-D's multiverse layout ends each column's name in this.
+_HASH = re.compile(r"_hash-[\w+]+$")
 
 
 class Sidecars:
     """What the files around a BIDS-named time series say about it."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._metadata: dict[str, Any] = {}
-        self._outliers = None
-        self._pipeline = ""
-        if "sub" not in entities(path):
-            return
-        if sidecar := companion(path, f"_{stem(path).rpartition('_')[2]}.json"):
-            self._metadata = _json(sidecar)
-        self._outliers = companion(path, "_outliers.tsv")
-        self._pipeline = _pipeline(path)
-        if self._outliers or entities(path).get("stat") == "mean":
+        companions = Companions(path)
+        self._path, self._companions = path, companions
+        self._metadata = companions.metadata()
+        self._outliers = companions.of_scan("outliers.tsv")
+        named = entities(path)
+        self._pipeline = _pipeline(companions.root) if "sub" in named else ""
+        if self._outliers or ("sub" in named and named.get("stat") == "mean"):
             self._pipeline = "xcp"
+            self._metadata = companions.metadata("desc-denoised_bold.json") | self._metadata
         if _SCRUBBED in self._metadata:
             self._pipeline = "giga"
 
@@ -42,61 +44,74 @@ class Sidecars:
         return self._pipeline != ""
 
     def apply(self, recording: Recording) -> Recording:
-        """Give a recording its TR, and a row of NaN for each volume that was removed."""
-        values = recording.values
+        """Give a recording its timing, and a row of NaN for each volume that was removed."""
         if self._pipeline == "xcp":
-            values = self._restore_xcp(values)
+            recording = self._restore_xcp(recording)
         elif self._pipeline == "giga":
-            values = self._restore_giga(values)
-        rate = self._metadata.get("SamplingFrequency")
-        tr = self._metadata.get("RepetitionTime")
-        if not tr and isinstance(rate, int | float) and rate > 0:
-            tr = 1 / rate
-        if (
-            not tr
-            and self._pipeline == "xcp"
-            and (bold := companion(self._path, "desc-denoised_bold.json"))
-        ):
-            tr = _json(bold).get("RepetitionTime")
-        blank_rows = () if self._pipeline else recording.blank_rows
+            recording = replace(recording, values=self._restore_giga(recording.values))
+        tr, rate = (
+            _positive(self._metadata.get(k)) for k in ("RepetitionTime", "SamplingFrequency")
+        )
         return replace(
-            recording, values=values, tr=float(tr) if tr else recording.tr, blank_rows=blank_rows
+            recording,
+            tr=tr or recording.tr or (rate and 1 / rate),
+            # Slice-timing correction moves each volume this far into its TR.
+            start_time=_positive(self._metadata.get("StartTime")) or recording.start_time,
+            blank_rows=() if self._pipeline else recording.blank_rows,
         )
 
-    def _restore_xcp(self, values: Floats) -> Floats:
-        if self._outliers is None:
-            raise InputError(
-                f"{self._path}: XCP-D may have deleted time points, and without the run's "
-                "*_outliers.tsv beside this file they cannot be put back; copy it there"
-            )
-        with reading(self._outliers):
-            flags = pd.read_csv(self._outliers, sep="\t")
-            # Where there is a `denoising` column, it joins all the reasons for censoring.
-            column = next((c for c in ("denoising", "framewise_displacement") if c in flags), None)
-            flagged = flags[column or flags.columns[0]].to_numpy(float)
-        if not np.isin(flagged, (0, 1)).all():
-            raise InputError(f"{self._outliers}: expected a 0 or a 1 for each volume")
-        kept = flagged == 0
+    def _restore_xcp(self, recording: Recording) -> Recording:
+        values = recording.values
+        table, kept = self._kept_by_xcp()
         if len(values) not in (len(kept), kept.sum()):
             raise InputError(
-                f"{self._path} has {len(values)} rows, but {self._outliers.name} lists {len(kept)} "
-                f"volumes and keeps {kept.sum()}, so the rows cannot be put back on stimulus time"
+                f"{self._path} has {len(values)} rows, but {table.name} lists {len(kept)} volumes "
+                f"and keeps {kept.sum()}, so the rows cannot be put back on stimulus time; copy "
+                "the run's own *_outliers.tsv beside it"
             )
-        restored = np.full((len(kept), values.shape[1]), np.nan, values.dtype)
-        # Interpolated volumes were not measured, so they are censored like deleted ones.
-        restored[kept] = values[kept] if len(values) == len(kept) else values
-        return _after_gap(restored, self._dummy_volumes())
+        if not kept.all():
+            restored = np.full((len(kept), values.shape[1]), np.nan, values.dtype)
+            # Interpolated volumes were not measured, so they are censored like deleted ones.
+            restored[kept] = values[kept] if len(values) == len(kept) else values
+            values = restored
+        return replace(
+            recording,
+            values=_after_gap(values, self._dummy_volumes()),
+            regions=recording.regions and tuple(_HASH.sub("", name) for name in recording.regions),
+            companions=(*recording.companions, table),
+        )
+
+    def _kept_by_xcp(self) -> tuple[Path, Flags]:
+        """The table that lists a run's volumes, and which of them were not censored."""
+        if self._outliers is None:
+            # XCP-D writes no outliers when it censors nothing, but always the motion of each volume.
+            if motion := self._companions.of_scan("motion.tsv", "desc-filtered_motion.tsv"):
+                return motion, np.ones(len(_table(motion).cells), bool)
+            raise InputError(
+                f"{self._path}: XCP-D may have deleted time points, and without the run's "
+                "*_outliers.tsv or *_motion.tsv beside this file that cannot be told; copy it there"
+            )
+        table = _table(self._outliers)
+        # Where there is a `denoising` column, it joins all the reasons for censoring.
+        flagged = table.numbers(
+            table.find("denoising", "framewise_displacement") or table.cells.columns[0]
+        )
+        if not np.isin(flagged, (0, 1)).all():
+            raise InputError(f"{self._outliers}: expected a 0 or a 1 for each volume")
+        return self._outliers, flagged == 0
 
     def _dummy_volumes(self) -> int:
-        for ending, separator in ("desc-linc_qc.tsv", "\t"), ("desc-linc_qc.csv", ","):
-            if quality := companion(self._path, ending):
-                with reading(quality):
-                    return int(pd.read_csv(quality, sep=separator).get("num_dummy_volumes", [0])[0])
-        return int(self._metadata.get("DummyScans", 0))
+        if quality := self._companions.of_scan("desc-linc_qc.tsv", "desc-linc_qc.csv"):
+            table = _table(quality)
+            if table.find("num_dummy_volumes"):
+                return int(table.numbers("num_dummy_volumes")[0])
+        return int(_positive(self._metadata.get("DummyScans")) or 0)
 
     def _restore_giga(self, values: Floats) -> Floats:
         scrubbed = self._metadata.get(_SCRUBBED)
-        if scrubbed != 0:
+        if scrubbed is None and self._metadata:
+            scrubbed = 0 if _UNSCRUBBED.search(entities(self._path).get("desc", "")) else "some"
+        if scrubbed != 0 and suffix(self._path) == "timeseries":
             cause = (
                 "its JSON sidecar, which says whether time points were deleted, is missing"
                 if scrubbed is None
@@ -109,20 +124,25 @@ class Sidecars:
         return _after_gap(values, int(self._metadata.get(_UNSTEADY, 0)))
 
 
+def _positive(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and value > 0 else None
+
+
+def _table(path: Path) -> SideTable:
+    table = read_side_table(
+        path, "pipeline's table", lambda cells: any(c[:1].isalpha() and c != "n/a" for c in cells)
+    )
+    return replace(table, cells=table.cells.rename(columns=lambda name: _HASH.sub("", name)))
+
+
 def _after_gap(values: Floats, rows: int) -> Floats:
     return np.pad(values, ((rows, 0), (0, 0)), constant_values=np.nan) if rows else values
 
 
-def _json(path: Path) -> dict[str, Any]:
-    with reading(path):
-        return dict(json.loads(path.read_bytes()))
-
-
-def _pipeline(path: Path) -> str:
-    """Which of the pipelines that delete rows made the data set that holds this file, if any."""
-    subject = next((p for p in path.absolute().parents[:3] if p.name.startswith("sub-")), None)
-    if subject is None or not (description := subject.parent / "dataset_description.json").exists():
+def _pipeline(root: Path) -> str:
+    """Which of the pipelines that delete rows made a data set, if any."""
+    if not (description := root / "dataset_description.json").exists():
         return ""
-    makers = _json(description).get("GeneratedBy") or [{}]
+    makers = read_json(description).get("GeneratedBy") or [{}]
     name = str(makers[0].get("Name", "")).lower()
     return next((pipeline for pipeline in ("xcp", "giga") if name.startswith(pipeline)), "")

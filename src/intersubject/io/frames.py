@@ -1,4 +1,4 @@
-"""Tell a table's regions from its index, time, ID and label columns."""
+"""The recordings in a table."""
 
 import re
 from dataclasses import replace
@@ -8,20 +8,11 @@ import pandas as pd
 
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
-from intersubject.io.cells import is_evenly_spaced, is_text
+from intersubject.io.cells import is_text
+from intersubject.io.clocks import CLOCK, clock_unit, ticks
 from intersubject.io.recording import Recording, as_floats
-from intersubject.wording import first_few
+from intersubject.io.roles import IDENTIFIER, TIME, column_roles
 
-_SECONDS = r"(time|t|onset)[ _.(\[]*(s|secs?|seconds)[)\]]?|secs?|seconds"
-CLOCK = re.compile(
-    rf"{_SECONDS}|(time|onset|row|frame|vol|volume|scan|tr)s?([ _.(\[-].*)?|time(point|stamp)s?"
-    r"|date(time)?|t|x|#|no\.?|index|idx|samples?|file|sub-brick|(unnamed: \d+(\.\d+)?)?",
-    re.IGNORECASE,
-)
-IDENTIFIER = re.compile(r"(.*[ _.-])?id|(sample|subject|participant|animal|mouse)(id)?", re.I)
-_ROW_NAMES = re.compile(r"x|index|(unnamed: \d+)?", re.IGNORECASE)
-_SUBJECT = re.compile(r"(sub|subj|subject|participant)([ _.]?id)?", re.IGNORECASE)
-_RUN = re.compile(r"run|session|epoch|trial", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
 
 
@@ -44,7 +35,7 @@ def from_frame(
         blank &= np.isnan(values).all(axis=1)
         for column in words.values():
             blank &= column == ""
-    roles = _roles(values[~blank] if blank.any() else values, words, names, id_column, source)
+    roles = column_roles(values, words, names, ~blank, id_column, source)
     if unnamed and not in_file:
         roles = {column: role for column, role in roles.items() if column in words}
     regions = [column for column in range(len(names)) if column not in roles]
@@ -60,10 +51,8 @@ def from_frame(
             return None
         return words[column] if column in words else np.array([_name(v) for v in values[:, column]])
 
-    clocks = [column for column in roles if roles[column] == "time or index"]
-    clock = values[:, clocks[-1]] if clocks and clocks[-1] not in words else None
-    if clock is not None and not np.isfinite(clock[~blank]).all():
-        clock = None
+    timed = [column for column in roles if roles[column] == TIME and column not in words]
+    clock, unit = _clock(values[:, timed], [names[column] for column in timed], ~blank)
     ids = labels("ID")
     if not in_file:
         clock, ids = _from_index(frame.index, clock, ids)
@@ -75,7 +64,7 @@ def from_frame(
         values[:, regions] if roles else values,
         source,
         regions=None if unnamed else tuple(names[column] for column in regions),
-        tr=_seconds_a_row(names[clocks[-1]], clock[rows]) if clocks and clock is not None else None,
+        clock_unit=unit,
         blank_rows=() if roles else tuple(np.flatnonzero(blank).tolist()),
         ignored=tuple((names[c] or "(unnamed)", f"{role} column") for c, role in roles.items()),
     )
@@ -87,6 +76,7 @@ def from_frame(
             subject=subject,
             run=run,
             clock=None if clock is None else clock[part],
+            tr=_seconds_a_row(clock[part] * unit) if clock is not None and unit else None,
             ids=None if ids is None else tuple(ids[part].tolist()),
         )
         for subject, of_subject in _groups(labels("subject"), rows, "")
@@ -147,61 +137,16 @@ def _numbers_and_words(
     return values, words
 
 
-def _roles(
-    values: Floats,
-    words: dict[int, np.ndarray],
-    names: list[str],
-    id_column: str | None,
-    source: str,
-) -> dict[int, str]:
-    """What each column that is not a region is."""
-    roles: dict[int, str] = {}
-    if id_column is not None:
-        folded = [name.casefold() for name in names]
-        if id_column.casefold() not in folded:
-            raise InputError(f"{source}: there is no column {id_column!r}, only {first_few(names)}")
-        roles[folded.index(id_column.casefold())] = "ID"
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(values[:8], axis=0)
-        steady = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
-        whole = (values[:4] % 1 == 0).all(axis=0)
-    suspects = {0, *words, *np.flatnonzero(steady | whole).tolist()} if values.size else set()
-    for column in sorted(suspects - set(roles)):
-        cells = words[column][words[column] != ""] if column in words else values[:, column]
-        role = _role(names[column], cells, first=column == 0)
-        if role:
-            roles[column] = "label" if role == "ID" and "ID" in roles.values() else role
-    return dict(sorted(roles.items()))
-
-
-def _role(name: str, cells: np.ndarray, first: bool) -> str | None:
-    text = cells.dtype.kind == "U"
-    if not text and CLOCK.fullmatch(name):
-        cells = cells[np.isfinite(cells)]
-    whole = not text and np.isfinite(cells).all() and not (cells % 1).any()
-    kinds = len(np.unique(cells)) if text or whole else 0
-    if kinds:
-        if kinds < len(cells) and _SUBJECT.fullmatch(name):
-            return "subject"
-        if kinds < len(cells) and _RUN.fullmatch(name):
-            return "run"
-        if IDENTIFIER.fullmatch(name):
-            return "ID" if kinds > 1 else "label"
-    if text:
-        if CLOCK.fullmatch(name) and not _ROW_NAMES.fullmatch(name):
-            return "time or index"
-        return "ID" if first and kinds == len(cells) else "label"
-    if is_evenly_spaced(cells):
-        return "time or index"
-    if len(cells) < 8 or not np.isfinite(cells).all():
-        return None
-    steps = np.diff(cells)
-    if CLOCK.fullmatch(name):
-        # It may start again with each run, or have been shuffled with its rows.
-        counts = np.mean(steps > 0) > 0.9 or (kinds == len(cells) and np.ptp(cells) < 4 * kinds)
-    else:
-        counts = (steps > 0).all() and np.mean(steps < 1.01 * steps.min()) > 0.7
-    return "time or index" if counts else None
+def _clock(
+    columns: Floats, names: list[str], rows: np.ndarray
+) -> tuple[Floats | None, float | None]:
+    """Of the time and index columns, the one that says most, and the seconds in its unit."""
+    usable = [i for i in range(len(names)) if np.isfinite(columns[rows, i]).all()]
+    if not usable:
+        return None, None
+    units = {i: clock_unit(names[i], columns[rows, i]) for i in usable}
+    best = max(usable, key=lambda i: (units[i] is not None, i))
+    return columns[:, best], units[best]
 
 
 def _from_index(
@@ -218,8 +163,6 @@ def _from_index(
     return clock, ids
 
 
-def _seconds_a_row(name: str, clock: Floats) -> float | None:
-    """Only a column that names its unit is trusted: a bare `time` may count volumes."""
-    if not re.fullmatch(_SECONDS, name, re.IGNORECASE) or not is_evenly_spaced(clock):
-        return None
-    return float(f"{abs(clock[-1] - clock[0]) / (len(clock) - 1):.6g}")
+def _seconds_a_row(seconds: Floats) -> float | None:
+    grid = ticks(seconds)
+    return float(f"{grid.step:.6g}") if grid else None

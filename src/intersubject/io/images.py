@@ -12,7 +12,7 @@ from intersubject.errors import InputError
 from intersubject.geometry import Grid, Surfaces
 from intersubject.geometry.base import Space
 from intersubject.io.bids import extension
-from intersubject.io.denoise import confounds_file, image_confounds
+from intersubject.io.fmriprep import confounds_file
 from intersubject.io.labels import hemisphere_space
 from intersubject.io.options import ReadOptions
 from intersubject.io.parcels import Parcellation, Parcels
@@ -47,14 +47,11 @@ def read_image(path: Path, options: ReadOptions) -> list[Recording]:
         values = _means(series, parcels, _SKIMMED_VOLUMES)[order]
     else:
         values = _means(series, parcels, volumes)
-    confounds, kept = image_confounds(path, options.denoise, volumes)
-    values[~kept] = np.nan
     recording = Recording(
         values,
         str(path),
         parcels.geometry.names,
         tr=series.tr,
-        confounds=confounds,
         region_info=parcels.info,
         geometry=parcels.geometry,
     )

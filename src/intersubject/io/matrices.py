@@ -1,23 +1,34 @@
-"""Time series in NumPy and MATLAB files, among them stacks of subjects and CONN's output."""
+"""Time series in NumPy and MATLAB files, among them stacks of subjects."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from intersubject.errors import InputError
+from intersubject.io.conn import from_conn
+from intersubject.io.ledger import Dropped
 from intersubject.io.options import ReadOptions
-from intersubject.io.orientation import TIME_BY_REGION, ask_orientation, confirm_time_runs_down
+from intersubject.io.orientation import (
+    TIME_BY_REGION,
+    ask_orientation,
+    confirm_time_runs_down,
+    split_axes,
+)
 from intersubject.io.recording import Recording, as_floats
 from intersubject.wording import first_few
 
 _SERIES = re.compile(r"time_?series|ts|data|bold", re.IGNORECASE)
-_REGIONS = re.compile(r"(regions?|rois?|parcels?|channels?|names|labels)(_?(names|labels))?", re.I)
+# pandas keeps a table's column names in HDF5 as block0_items.
+_REGIONS = re.compile(
+    r"(regions?|rois?|parcels?|channels?|names|labels)(_?(names|labels))?|block0_items", re.I
+)
 _SUBJECTS = re.compile(r"(subs|subjects?|participants?)(_?(ids?|names))?", re.IGNORECASE)
-_NOT_A_REGION = re.compile(r"Gr[ae]y Matter|White Matter|CSF|Effect of .*")
+_TR = re.compile(r"tr|repetition_?time", re.IGNORECASE)
+_ONE_SUBJECT = re.compile(r"sub-[a-zA-Z0-9]+|sub(j|ject)?_?\d+", re.IGNORECASE)
 
 
 def read_numpy(path: Path, options: ReadOptions) -> list[Recording]:
@@ -33,8 +44,8 @@ def read_numpy(path: Path, options: ReadOptions) -> list[Recording]:
                 f"{path}: the file holds pickled objects or is not NumPy's, and is not safe to "
                 "open; save plain arrays, with names as str"
             ) from None
-    variable = options.variable if len(variables) > 1 else None
-    return _from_variables(variables, str(path), variable, options.axes, conventional=True)
+    options = options if len(variables) > 1 else replace(options, variable=None)
+    return from_variables(variables, str(path), options, conventional=True)
 
 
 def read_matlab(path: Path, options: ReadOptions) -> list[Recording]:
@@ -43,9 +54,8 @@ def read_matlab(path: Path, options: ReadOptions) -> list[Recording]:
 
     variables = {name: value for name, value in read_mat(path).items() if name[:2] != "__"}
     if isinstance(variables.get("data"), list) and "names" in variables:
-        return _from_conn(variables, str(path))
-    flat = _flattened(variables)
-    return _from_variables(flat, str(path), options.variable, options.axes, conventional=False)
+        return from_conn(variables, str(path))
+    return from_variables(_flattened(variables), str(path), options, conventional=False)
 
 
 def _flattened(variables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -58,74 +68,72 @@ def _flattened(variables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]
     return flat
 
 
-def _from_variables(
-    variables: Mapping[str, Any],
-    source: str,
-    variable: str | None,
-    axes: tuple[str, ...] | None,
-    conventional: bool,
+def from_variables(
+    variables: Mapping[str, Any], source: str, options: ReadOptions, *, conventional: bool
 ) -> list[Recording]:
-    values = as_floats(variables[_choose(variables, variable, source)], source)
+    """The recordings among a file's named arrays. `conventional` formats have time as rows."""
+    matrices = [name for name, value in variables.items() if _is_matrix(value)]
+    chosen = _choose(matrices, variables, options.variable, source)
     regions, subjects = _labels(variables, _REGIONS), _labels(variables, _SUBJECTS)
-    assumed = False
-    if axes is None:
-        axes, assumed = _axes(values.shape, regions, subjects, source, conventional)
-    if len(axes) != values.ndim:
-        raise ask_orientation(source, values.shape, f"the array does not have {len(axes)} axes")
-    stacked = next((axis for axis in axes if axis not in TIME_BY_REGION), None)
-    order = [axes.index(axis) for axis in (stacked, *TIME_BY_REGION) if axis]
-    stack = values.transpose(order) if stacked else values.transpose(order)[np.newaxis]
-    if regions is not None and len(regions) != stack.shape[2]:
-        raise InputError(f"{source}: there are {len(regions)} names for {stack.shape[2]} regions")
-    if assumed:
-        confirm_time_runs_down(stack[0], source)
-    tr = next((_number(value) for name, value in variables.items() if name.lower() == "tr"), None)
-    if stacked is None:
-        return [Recording(stack[0], source, regions, tr=tr)]
-    names = [f"{stacked} {index + 1}" for index in range(len(stack))]
-    if stacked == "subject" and subjects is not None and len(subjects) == len(stack):
-        names = list(subjects)
-    return [
-        Recording(
-            np.ascontiguousarray(part),
-            f"{source}, {name}",
-            regions,
-            subject=name if stacked == "subject" else None,
-            run=name if stacked == "run" else None,
-            tr=tr,
-        )
-        for name, part in zip(names, stack, strict=True)
-    ]
+    tr = next((_number(value) for name, value in variables.items() if _is(_TR, name)), None)
+    dropped = tuple(
+        Dropped("file", f"{source}, variable {name}", f"{next(iter(chosen))} is read")
+        for name in matrices
+        if name not in chosen
+    )
+    recordings = []
+    for name, subject in chosen.items():
+        place = source if subject is None else f"{source}, {subject}"
+        values = as_floats(variables[name], place)
+        axes, assumed = options.axes, False
+        if axes is None:
+            axes, assumed = _axes(values.shape, regions, subjects, place, conventional)
+        runs = split_axes(values, axes, place, regions, subjects)
+        if assumed:
+            confirm_time_runs_down(runs[0].values, place)
+        recordings += [
+            replace(r, subject=subject or r.subject, tr=tr, dropped=dropped) for r in runs
+        ]
+    return recordings
 
 
-def _choose(variables: Mapping[str, Any], variable: str | None, source: str) -> str:
-    matrices = [
-        name
-        for name, value in variables.items()
-        if isinstance(value, np.ndarray) and value.ndim in (2, 3) and value.dtype.kind in "biufc"
-    ]
-    if variable in matrices:
-        return str(variable)
+def _is_matrix(value: Any) -> bool:
+    return getattr(value, "ndim", 0) in (2, 3) and value.dtype.kind in "biufc"
+
+
+def _is(pattern: re.Pattern[str], name: str) -> bool:
+    """Whether a variable has such a name, within whatever structure or group."""
+    return pattern.fullmatch(re.split(r"[./]", name)[-1]) is not None
+
+
+def _choose(
+    matrices: list[str], variables: Mapping[str, Any], variable: str | None, source: str
+) -> dict[str, str | None]:
+    """The matrices to read, each with its subject if there is one for each."""
+    if variable is not None and variable.lstrip("/") in matrices:
+        return {variable.lstrip("/"): None}
     if not matrices:
         raise InputError(f"{source}: the file holds no matrix of numbers with two or three axes")
-    likely = [name for name in matrices if _SERIES.fullmatch(name)] or matrices
-    if variable is None and len(likely) == 1:
-        return likely[0]
+    pattern = _SERIES if variable is None else re.compile(re.escape(variable))
+    likely = [name for name in matrices if _is(pattern, name)] or ([] if variable else matrices)
+    if len(likely) == 1:
+        return {likely[0]: None}
+    owners = {name: found[0] for name in likely if (found := _ONE_SUBJECT.search(name))}
+    if likely and len(set(owners.values())) == len(likely):
+        return dict(owners)
     listed = first_few(f"{name} {variables[name].shape}" for name in matrices)
     raise InputError(f"{source}: choose the time series with --variable (variable=) from {listed}")
 
 
 def _labels(variables: Mapping[str, Any], pattern: re.Pattern[str]) -> tuple[str, ...] | None:
     for name, value in variables.items():
-        if pattern.fullmatch(name.rpartition(".")[2]):
-            labels = np.asarray(value, object)
-            if labels.ndim == 1:
-                return tuple(_label(label) for label in labels)
+        if _is(pattern, name) and getattr(value, "ndim", int(isinstance(value, list))) == 1:
+            return tuple(map(_label, value[:]))
     return None
 
 
 def _label(label: Any) -> str:
-    if isinstance(label, float):
+    if isinstance(label, float | np.floating):
         return f"{label:.12g}"
     return (label.decode() if isinstance(label, bytes) else str(label)).strip()
 
@@ -152,28 +160,3 @@ def _axes(
         raise ask_orientation(source, shape, "nothing in the file says which axis is which")
     rest = iter(axis for axis in TIME_BY_REGION if axis not in found)
     return tuple(known.get(i) or next(rest) for i in range(len(shape))), "region" not in found
-
-
-def _from_conn(variables: Mapping[str, Any], source: str) -> list[Recording]:
-    """CONN keeps one cell a region, each time × component, with all sessions end to end."""
-    names = [str(name) for name in variables["names"]]
-    cells = [as_floats(cell, source) for cell in variables["data"]]
-    regions = [i for i, name in enumerate(names) if not _NOT_A_REGION.fullmatch(name)]
-    # A region's first component is its mean signal.
-    values = np.column_stack([cells[i].reshape(len(cells[i]), -1)[:, 0] for i in regions])
-    sessions = np.ravel(variables.get("data_sessions", np.ones(len(values))))
-    xyz = [np.ravel(point) for point in variables.get("xyz", [])]
-    located = {names[i]: xyz[i] for i in regions if i < len(xyz) and xyz[i].size == 3}
-    info = pd.DataFrame.from_dict(located, orient="index", columns=list("xyz")) if located else None
-    ignored = [name for name in names if _NOT_A_REGION.fullmatch(name)]
-    return [
-        Recording(
-            values[sessions == session],
-            f"{source}, session {session:g}",
-            tuple(names[i] for i in regions),
-            run=f"ses-{session:g}",
-            ignored=tuple((name, "a tissue signal or task effect") for name in ignored),
-            region_info=info,
-        )
-        for session in np.unique(sessions)
-    ]

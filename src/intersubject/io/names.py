@@ -2,6 +2,9 @@
 
 import re
 
+# What subjects are called when their source only puts them in order.
+UNNAMED = re.compile(r"subject (\d+)")
+
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts "run-2" before "run-10"."""

@@ -1,6 +1,5 @@
 """Read what is known of the subjects, and find each subject's row."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ import pandas as pd
 
 from intersubject.errors import InputError
 from intersubject.io.ledger import Dropped
-from intersubject.io.names import person
+from intersubject.io.names import UNNAMED, person
 from intersubject.io.side_table import SideTable, having, read_side_table
 from intersubject.wording import first_few
 
@@ -20,7 +19,6 @@ _ID = (
     *("participant_id", "participant", "subject", "subject_id", "subjectid", "sub", "sub_id"),
     *("subj", "subj_id", "id"),
 )
-_UNNAMED = re.compile(r"subject (\d+)")
 
 
 def read_participants(
@@ -40,7 +38,7 @@ def read_participants(
     identifier = table.find(*_ID) or _column_of_names(table, subjects)
     rows = _rows_by_name(table, identifier, subjects)
     # Subjects who have no names cannot be found under the table's.
-    if identifier is None or (not any(rows) and all(map(_UNNAMED.fullmatch, subjects))):
+    if identifier is None or (not any(rows) and all(map(UNNAMED.fullmatch, subjects))):
         rows = _rows_by_position(table, subjects, n_recorded)
     elif unlisted := [name for name, own in zip(subjects, rows, strict=True) if not own]:
         raise InputError(
@@ -69,7 +67,7 @@ def _as_table(
             given = pd.DataFrame(list(given.items()), columns=[_ID[0], name], dtype=object)
         elif np.shape(given) == (len(subjects),):
             given = pd.DataFrame({_ID[0]: subjects, name: list(given)})
-        elif np.shape(given) == (n_recorded,) and all(map(_UNNAMED.fullmatch, subjects)):
+        elif np.shape(given) == (n_recorded,) and all(map(UNNAMED.fullmatch, subjects)):
             given = pd.DataFrame({name: list(given)})
         else:
             raise InputError(f"{len(subjects)} subjects need as many {name} labels, or a table")
@@ -102,7 +100,7 @@ def _rows_by_name(table: SideTable, column: str | None, subjects: Sequence[str])
 def _rows_by_position(
     table: SideTable, subjects: Sequence[str], n_recorded: int
 ) -> list[list[int]]:
-    numbers = [int(found[1]) for name in subjects if (found := _UNNAMED.fullmatch(name))]
+    numbers = [int(found[1]) for name in subjects if (found := UNNAMED.fullmatch(name))]
     lines = table.cells.index.tolist()
     if len(numbers) < len(subjects):
         raise InputError(

@@ -1,9 +1,10 @@
 """One run of one subject, as a reader hands it on."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,32 @@ import pandas as pd
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.geometry import Geometry
+from intersubject.io.ledger import Dropped
 from intersubject.wording import first_few, one_line
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Where an epoch lies in the recording that it was cut from.
+
+    Attributes:
+        number: Its place among the events, from 0, counting those whose epochs were dropped.
+        n_events: How many events there were.
+        start: When its first row was recorded, in seconds, if that is known.
+        event: The name of its event.
+        session: When the recording began, if that is known.
+    """
+
+    number: int
+    n_events: int
+    start: float | None
+    event: str
+    session: datetime | None
+
+    @property
+    def name(self) -> str:
+        """Its name as a run."""
+        return f"epoch {self.number + 1}" if self.start is None else f"{self.start:.4f} s"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +53,20 @@ class Recording:
         subject: The subject's name, in a source that holds several.
         run: The run's name, in a source that holds several.
         tr: Seconds between rows.
-        start: When an epoch's first row was recorded, in seconds.
+        start_time: Seconds from the start of the stimulus to the first row.
+        epoch: Where it was cut from, if it is an epoch.
         ids: What identifies each row, where rows are samples.
         clock: Each row's time or number, from a time or index column.
+        clock_unit: The seconds in one unit of `clock`, if its column's name says.
         blank_rows: Rows of a text file that hold only separators: censored, or mere spacing.
         confounds: Time × confound, to be regressed out.
         ignored: Columns that are not regions, each with the reason.
         region_info: Indexed by region name.
         geometry: Where the regions lie, if the source is an image.
+        entities: What the file's name says.
+        companions: Other files that the values depend on.
+        dropped: The lines, sheets and variables of the file that were passed over.
+        steps: What the reader did to the values, as sentences for a methods paragraph.
     """
 
     values: Floats
@@ -43,14 +75,20 @@ class Recording:
     subject: str | None = None
     run: str | None = None
     tr: float | None = None
-    start: float | None = None
+    start_time: float = 0.0
+    epoch: Epoch | None = None
     ids: tuple[str, ...] | None = None
     clock: Floats | None = None
+    clock_unit: float | None = None
     blank_rows: tuple[int, ...] = ()
     confounds: Floats | None = None
     ignored: tuple[tuple[str, str], ...] = ()
     region_info: pd.DataFrame | None = None
     geometry: Geometry | None = None
+    entities: Mapping[str, str] = field(default_factory=dict)
+    companions: tuple[Path, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
+    steps: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.values.ndim != 2 or not self.values.size:
@@ -86,9 +124,9 @@ def as_floats(values: Any, source: str) -> Floats:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises for a bad file into one line that names the file."""
-    if not path.is_file():
+    if not path.exists():
         raise InputError(f"{path}: there is no such file")
-    if not path.stat().st_size:
+    if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path}: the file is empty")
     try:
         yield
@@ -96,6 +134,8 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except MemoryError:
         raise InputError(f"{path}: there is not enough memory to read the file") from None
+    except IsADirectoryError:
+        raise InputError(f"{path}: this is a folder, where a file is needed") from None
     except PermissionError:
         raise InputError(f"{path}: you do not have permission to read the file") from None
     except Exception as error:

@@ -1,42 +1,31 @@
 """Find the table in a text file: its separator, its header and its rows."""
 
-import bz2
 import csv
-import gzip
-import lzma
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from intersubject.errors import InputError
-from intersubject.io.bids import extension
 from intersubject.io.cells import (
+    MISSING,
     are_labels,
     has_decimal_commas,
-    is_evenly_spaced,
     is_number,
     is_text,
     to_value,
 )
+from intersubject.io.clocks import is_evenly_spaced
+from intersubject.io.lines import COMMENT, SEPARATORS
 
-_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
-_SEPARATORS = ("\t", ";", ",", "|", " ")
-# Spreadsheets' error values begin with "#" too.
-_COMMENT = re.compile(r"\s*#(?!N/A|DIV/0|VALUE!|REF!|NUM!|NAME\?|NULL!|##+[,;\t])")
 # The layout is judged from a corner of the table, so that it costs the same for any file.
 _CORNER = 24
-_NAME_HEADERS = ("name", "label", "region", "roi", "node", "parcel")
+_NUMBERS = re.compile(r"[-+\d.,;|eE\s]{8,}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,82 +36,106 @@ class Table:
         frame: Indexed by line number. A column is of floats unless it holds some text.
         has_header: Whether the frame's columns were named in the file.
         corner: The first cells of the first rows, as they were written.
+        passed_over: The lines that are neither the header nor rows, nor empty.
     """
 
     frame: pd.DataFrame
     has_header: bool
     corner: list[list[str]]
+    passed_over: list[int]
 
 
-def parse_table(path: Path, header: bool | None = None) -> Table:
-    """Read a delimited file, passing over titles, comments, blank lines and closing notes."""
-    lines = _lines(path)
-    if extension(path) == ".1d":
+def parse_table(text: str, source: str, header: bool | None, *, afni: bool = False) -> Table:
+    """Read delimited text, passing over titles, comments, blank lines and closing notes."""
+    lines = _lines(text)
+    if afni:
         lines = {number: _unindented(line) for number, line in lines.items() if line.strip()}
-    numbers = [number for number, line in lines.items() if not _COMMENT.match(line)]
-    samples = [lines[number] for number in numbers[len(numbers) // 2 :][:3] + numbers[-2:-1]]
-    separator = max(_SEPARATORS, key=lambda option: _fit(samples, option))
+    numbers = [number for number, line in lines.items() if not COMMENT.match(line)]
+    filled = [number for number in numbers if not _is_bare(lines[number])]
+    samples = [lines[number] for number in filled[len(filled) // 2 :][:3] + filled[-2:-1]]
+    separator = max(SEPARATORS, key=lambda option: _fit(samples, option))
     typical = [_split(line, separator) for line in samples]
+    width = Counter(map(len, typical)).most_common(1)[0][0] if typical else 0
+    texts = max((sum(map(is_text, row[:_CORNER])) for row in typical), default=0)
 
     def split(number: int) -> list[str]:
         return _split(lines[number], separator)
 
-    width = Counter(map(len, typical)).most_common(1)[0][0] if typical else 0
-    texts = max((sum(map(is_text, row[:_CORNER])) for row in typical), default=0)
-    start = next((i for i, n in enumerate(numbers) if _is_data(split(n), width, texts)), None)
+    start = next((n for n in numbers if _is_data(split(n), width, texts)), None)
     if start is None:
-        raise InputError(f"{path}: the file holds no rows of numbers")
-    above = {number: line for number, line in lines.items() if number < numbers[start]}
-    named = _header_line(above, separator, width, path) if header is not False else None
-    first = numbers[start] if named is None else named + 1
-    body = [number for number in numbers if number >= first]
+        raise InputError(f"{source}: the file holds no rows of numbers")
+    above = {number: line for number, line in lines.items() if number < start}
+    named = _header_line(above, separator, width, source) if header is not False else None
+    if named is None and all(n >= start for n in filled):
+        # With no header or title above them, rows of bare separators are censored time points.
+        start = numbers[0]
+    body = [number for number in numbers if (number >= start if named is None else number > named)]
     if named is not None and len(body) > 1 and width > 1 and _is_units(split(body[0])):
         del body[0]
-    while width > 1 and _is_note(last := split(body[-1])) and not _is_data(last, width, texts):
-        body.pop()
+    while width > 1 and (note := _closing_note(body, split, width, texts)):
+        del body[body.index(note) :]
 
-    corner = [split(number)[:_CORNER] for number in body[: _CORNER if width < _CORNER else 8]]
-    if header is not False and (named is None or _COMMENT.match(lines[named])):
-        labels = header if named is None and header else _starts_with_labels(corner, path)
-        if labels:
-            named, body, corner = body[0], body[1:], corner[1:]
-    if not body:
-        raise InputError(f"{path}: the file has a header but no rows")
+    top = [n for n in body[: 4 * _CORNER] if not _is_bare(lines[n])]
+    corner = [split(number)[:_CORNER] for number in top[: _CORNER if width < _CORNER else 8]]
+    if header is not False and corner and (named is None or COMMENT.match(lines[named])):
+        if header if named is None and header else _starts_with_labels(corner, source):
+            named, body, corner = top[0], body[body.index(top[0]) + 1 :], corner[1:]
+    if not corner:
+        raise InputError(f"{source}: the file has a header but no rows")
     rows = {number: lines[number] for number in body}
-    if named is not None and (again := [n for n in body if rows[n] == lines[named]]):
+    unused = [n for n, line in lines.items() if n not in rows and n != named and not _is_bare(line)]
+    if width == 1:
+        rows = _with_empty_cells(rows, lines)
+    frame = _framed(rows, None if named is None else lines[named], separator, width, source)
+    return Table(frame, named is not None, corner, unused)
+
+
+def _framed(
+    rows: dict[int, str], header: str | None, separator: str, width: int, source: str
+) -> pd.DataFrame:
+    if again := [number for number, line in rows.items() if line == header]:
         raise InputError(
-            f"{path}: line {again[0]} repeats the header; keep each run in its own file"
+            f"{source}: line {again[0]} repeats the header; keep each run in its own file"
         )
-
-    frame = _values(rows, separator, width, path)
-    if named is not None:
-        frame.columns = pd.Index(_names(lines[named], separator, frame, path), dtype=object)
-        frame = _without_padding(frame)
-    elif width > 1 and not split(body[0])[-1] and frame[width - 1].isna().all():
-        frame = frame.iloc[:, :-1]
-    return Table(frame, named is not None, corner)
-
-
-def read_labels(path: Path) -> pd.DataFrame:
-    """Read a table that is mostly text, such as a list of regions."""
-    lines = [line for line in _lines(path).values() if not _COMMENT.match(line)]
-    separator = next((s for s in _SEPARATORS[:-1] if all(s in line for line in lines[-3:])), "\t")
-    rows = [row for line in lines if any(row := _split(line, separator))]
-    width = len(rows[-1])
-    rows = [row for row in rows if len(row) == width and (width < 3 or sum(map(bool, row)) > 1)]
-    titled = not any(map(is_number, rows[0])) and (width > 1 or rows[0][0].lower() in _NAME_HEADERS)
-    names = rows.pop(0) if titled else ["index", "name"][-width:] + list(map(str, range(2, width)))
-    decimal_commas = has_decimal_commas(rows, str(path))
-    columns = [_column(column, decimal_commas) for column in zip(*rows, strict=True)]
-    return pd.DataFrame(dict(zip(names, columns, strict=True)))
+    frame = _values(rows, separator, width, source)
+    if header is not None:
+        frame.columns = pd.Index(_names(header, separator, frame, source), dtype=object)
+        return _without_padding(frame)
+    first = next(line for line in rows.values() if not _is_bare(line))
+    padded = width > 1 and not _split(first, separator)[-1] and frame[width - 1].isna().all()
+    return frame.iloc[:, :-1] if padded else frame
 
 
-def _lines(path: Path) -> dict[int, str]:
-    raw = _DECOMPRESS.get(path.suffix.lower(), bytes)(path.read_bytes())
-    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path}: the file is not text; save it as CSV or TSV in UTF-8")
-    lines = text.rstrip("\x1a").splitlines()
+def _is_bare(line: str) -> bool:
+    return not line[:1].isalnum() and not line.strip('\t;,|" ')
+
+
+def _closing_note(
+    body: list[int], split: Callable[[int], list[str]], width: int, texts: int
+) -> int | None:
+    """The last line that holds anything, if it is a remark and no row."""
+    last = next((number for number in reversed(body) if any(split(number))), None)
+    remark = last and _is_note(row := split(last)) and not _is_data(row, width, texts)
+    return last if remark else None
+
+
+def _with_empty_cells(rows: dict[int, str], lines: dict[int, str]) -> dict[int, str]:
+    """In a single column, an empty line is a missing value, unless the file is double-spaced."""
+    numbers = [n for n in range(min(rows), max(rows) + 1) if n in rows or n not in lines]
+    return {n: rows.get(n, "nan") for n in numbers} if len(numbers) < 2 * len(rows) - 1 else rows
+
+
+def _lines(text: str) -> dict[int, str]:
+    """The lines that hold anything, by number. A cell wrapped within quotes is on one line."""
+    lines = text.splitlines()
+    for index in range(len(lines) if '"' in text else 0):
+        if lines[index].count('"') % 2:
+            # The quotes close in the first line that has an odd number of them again.
+            later = takewhile(
+                lambda end: not _NUMBERS.fullmatch(lines[end]), range(index + 1, len(lines))
+            )
+            if end := next((end for end in later if lines[end].count('"') % 2), None):
+                lines[index : end + 1] = [" ".join(lines[index : end + 1]), *[""] * (end - index)]
     return {number: line for number, line in enumerate(lines, 1) if line.strip(" ")}
 
 
@@ -158,7 +171,7 @@ def _is_data(row: list[str], width: int, texts: int) -> bool:
     if len(row) < width - 1:
         return fractions > len(corner) / 2
     if not numbers:
-        marked = any(cell.lower() in ("nan", "n/a", "na") for cell in corner)
+        marked = any(cell.strip("-.").lower() in MISSING - {""} for cell in corner)
         return marked and sum(map(is_text, corner)) <= texts
     return sum(map(is_text, corner)) <= texts or fractions >= len(corner) / 2
 
@@ -171,30 +184,30 @@ def _is_note(row: list[str]) -> bool:
     return any(map(is_text, row[:_CORNER])) and not any(map(is_number, row))
 
 
-def _starts_with_labels(corner: list[list[str]], path: Path) -> bool:
+def _starts_with_labels(corner: list[list[str]], source: str) -> bool:
     first, *rest = corner
     if rest and len(first) == len(rest[0]) - 1:
         first = ["", *first]
     labels = are_labels(first, [row for row in rest if len(row) == len(first)])
     if labels is None:
         raise InputError(
-            f"{path}: the first row may be region numbers or data; say which with --header or "
+            f"{source}: the first row may be region numbers or data; say which with --header or "
             "--no-header (header=True or False)"
         )
     return labels
 
 
 def _uncommented(line: str, separator: str) -> list[str]:
-    if not _COMMENT.match(line):
+    if not COMMENT.match(line):
         return _split(line, separator)
     cells = _split(re.sub(r"^\s*#[ ]*", "", line), separator)
     return [cell.removeprefix("#") for cell in cells]
 
 
-def _header_line(above: dict[int, str], separator: str, width: int, path: Path) -> int | None:
+def _header_line(above: dict[int, str], separator: str, width: int, source: str) -> int | None:
     """Which of the lines above the numbers names their columns."""
     names = {n: [c for c in _uncommented(line, separator) if c] for n, line in above.items()}
-    written = [n for n in above if not _COMMENT.match(above[n])]
+    written = [n for n in above if not COMMENT.match(above[n])]
     full = [n for n in written if len(names[n]) > width / 2]
     if not full:
         return next((n for n in reversed(above) if width - 1 <= len(names[n]) <= width > 1), None)
@@ -203,12 +216,12 @@ def _header_line(above: dict[int, str], separator: str, width: int, path: Path) 
     fullest = [n for n in distinct if len(names[n]) == max(len(names[m]) for m in distinct)]
     if len(fullest) > 1 and width > 1 and fullest[-1] - fullest[-2] == 1:
         raise InputError(
-            f"{path}: lines {fullest[-2]} and {fullest[-1]} both look like the header; keep one"
+            f"{source}: lines {fullest[-2]} and {fullest[-1]} both look like the header; keep one"
         )
     return fullest[-1]
 
 
-def _names(line: str, separator: str, frame: pd.DataFrame, path: Path) -> list[str]:
+def _names(line: str, separator: str, frame: pd.DataFrame, source: str) -> list[str]:
     names = _uncommented(line, separator)
     width = frame.shape[1]
     while len(names) > width and not names[-1]:
@@ -222,7 +235,7 @@ def _names(line: str, separator: str, frame: pd.DataFrame, path: Path) -> list[s
             names.insert(0, "")  # R leaves its column of row names out of the header.
     if len(names) != width:
         raise InputError(
-            f"{path}: the header has {len(names)} names but the rows have {width} cells"
+            f"{source}: the header has {len(names)} names but the rows have {width} cells"
         )
     # A header saved with the numbers, as by `numpy.savetxt`, spells region 1 as 1.000e+00.
     return [
@@ -231,27 +244,27 @@ def _names(line: str, separator: str, frame: pd.DataFrame, path: Path) -> list[s
     ]
 
 
-def _values(rows: dict[int, str], separator: str, width: int, path: Path) -> pd.DataFrame:
+def _values(rows: dict[int, str], separator: str, width: int, source: str) -> pd.DataFrame:
     with suppress(ValueError):
         # Plain numbers, as pipelines write them, need no look at each cell.
         plain = [line.replace("n/a", "nan") for line in rows.values()]
         values = np.loadtxt(plain, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
         return pd.DataFrame(values, index=list(rows), copy=False)
-    cells = [_fill(_split(line, separator), width, number, path) for number, line in rows.items()]
+    cells = [_fill(_split(line, separator), width, number, source) for number, line in rows.items()]
     decimal_commas = has_decimal_commas(
-        [row for row in cells if "," in "".join(row)][:50] + cells[:5], str(path)
+        [row for row in cells if "," in "".join(row)][:50] + cells[:5], source
     )
     columns = [_column(column, decimal_commas) for column in zip(*cells, strict=True)]
     return pd.DataFrame(dict(enumerate(columns)), index=list(rows))
 
 
-def _fill(row: list[str], width: int, number: int, path: Path) -> list[str]:
+def _fill(row: list[str], width: int, number: int, source: str) -> list[str]:
     if not any(row):
         return [""] * width
     if len(row) < width or any(row[width:]):
         cause = "; the file may be truncated" if len(row) < width else ""
         raise InputError(
-            f"{path}: line {number} has {len(row)} cells but others have {width}{cause}"
+            f"{source}: line {number} has {len(row)} cells but others have {width}{cause}"
         )
     return row[:width]
 

@@ -1,8 +1,7 @@
 """Validate subjects' runs and join them into a `Study`."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,83 +9,115 @@ import numpy as np
 import pandas as pd
 
 from intersubject.arrays import Flags, Floats
-from intersubject.errors import InputError
+from intersubject.errors import InputError, check_choice
 from intersubject.io.recording import Recording
 from intersubject.memory import require_memory
-from intersubject.study.clean import CleanRun, clean_run
-from intersubject.study.covariates import confounds_by_run, masks_by_run
+from intersubject.study.account import censored_rows, passed_over_by_readers, unusable_regions
+from intersubject.study.clean import Losses, clean_run
+from intersubject.study.covariates import Covariates
 from intersubject.study.duplicates import refuse_duplicates
-from intersubject.study.pairing import Runs, pair_rows
-from intersubject.study.regions import Names, all_regions, in_order, natural_key, one_spelling
-from intersubject.study.study import Dropped, Study
+from intersubject.study.likeness import refuse_near_copies
+from intersubject.study.regions import Names, all_regions, in_order, one_spelling
+from intersubject.study.rows import pair_rows
+from intersubject.study.runs import Runs
+from intersubject.study.signals import without_common_columns
+from intersubject.study.study import Study
+from intersubject.thresholds.reading import MIN_ROWS, TR_TOLERANCE
 from intersubject.wording import first_few
 
-MIN_ROWS = 10
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """How to make a study of recordings. `as_study` documents all but the last.
+
+    Attributes:
+        inspect: Whether to look for frozen rows, clocks, triggers and near copies. Values that
+            have been inspected before, or that only stand in for an image's, are not.
+    """
+
+    match_regions: bool = True
+    match_rows: str | None = None
+    mask: Any = None
+    trim: int = 0
+    confounds: Any = None
+    tr: float | None = None
+    allow_similar: bool = False
+    inspect: bool = True
+
+    def __post_init__(self) -> None:
+        if self.match_rows is not None:
+            check_choice("match_rows", self.match_rows, ("time", "order"))
 
 
-def assemble(
-    subjects: Runs,
-    *,
-    match_regions: bool = True,
-    mask: Any = None,
-    trim: int = 0,
-    confounds: Any = None,
-    tr: float | None = None,
-) -> Study:
-    """Build a study from each subject's runs, which are already in the same order."""
-    tr = _repetition_time([run for runs in subjects.values() for run in runs], tr)
-    subjects, unmatched = pair_rows(_respelled(subjects) if match_regions else subjects)
-    names = tuple(subjects)
-    everyone = [run for runs in subjects.values() for run in runs]
-    lengths = tuple(len(run.values) for run in subjects[names[0]])
-    run_names = tuple(run.run or str(i + 1) for i, run in enumerate(subjects[names[0]]))
-    if not isinstance(trim, Integral) or not 0 <= int(trim) < min(lengths):
-        raise InputError(
-            f"trim must be a whole number of rows below the shortest run's {min(lengths)}, "
-            f"not {trim!r}"
-        )
-    if match_regions:
-        regions = (all_regions(everyone),) * len(names)
+def assemble(subjects: Runs, how: Alignment, everyone: Sequence[str] | None = None) -> Study:
+    """Build a study from each subject's runs, which are already in the same order.
+
+    `everyone` lists all the subjects that masks and confounds are given for, if these are some.
+    """
+    tr = _repetition_time([run for runs in subjects.values() for run in runs], how.tr)
+    subjects = _respelled(subjects) if how.match_regions else subjects
+    subjects, unmatched = pair_rows(subjects, how.match_rows)
+    model = next(iter(subjects.values()))
+    every_run = [run for runs in subjects.values() for run in runs]
+    run_names = tuple(run.run or str(i + 1) for i, run in enumerate(model))
+    trim = _checked_trim(how.trim, min(len(run.values) for run in model))
+    lengths = tuple(len(run.values) - trim for run in model)
+    if how.match_regions:
+        regions = (all_regions(every_run),) * len(subjects)
     else:
         regions = tuple(all_regions(runs) for runs in subjects.values())
-    masks = masks_by_run(mask, names, lengths)
-    nuisance = confounds_by_run(confounds, names, lengths)
-    if len(lengths) > 1 or mask is not None or confounds is not None:
-        require_memory(sum(run.values.nbytes for run in everyone), "Aligning the recordings")
 
-    data, cleaned = [], {}
-    for index, (name, runs) in enumerate(subjects.items()):
-        parts = [
-            _clean(run, regions[index], kept, design, int(trim))
-            for run, kept, design in zip(runs, masks[index], nuisance[index], strict=True)
-        ]
-        _require_rows(parts, runs)
-        data.append(_join(parts))
-        cleaned[name] = [(part.kept, part.unusable, part.gappy_rows) for part in parts]
-    refuse_duplicates(everyone)
-
-    dropped = [
-        *unmatched,
-        *_ignored_columns(everyone),
-        *_unusable_regions(cleaned, regions, run_names),
-        *_censored_rows(cleaned, trim),
-    ]
-    return Study(
-        data=tuple(data),
-        subjects=names,
+    covariates = Covariates(subjects, everyone)
+    data, losses = _cleaned(subjects, regions, covariates, how)
+    study = Study(
+        data=data,
+        subjects=tuple(subjects),
         regions=regions,
-        run_lengths=tuple(length - trim for length in lengths),
+        run_lengths=lengths,
         run_names=run_names,
         tr=tr,
-        run_starts=(int(trim),) * len(lengths) if trim else (),
-        region_info=_region_info(everyone),
-        geometry=next((run.geometry for run in everyone if run.geometry), None),
-        dropped=tuple(dropped),
+        run_starts=(trim,) * len(lengths) if trim else (),
+        region_info=_region_info(every_run),
+        geometry=next((run.geometry for run in every_run if run.geometry), None),
+        dropped=(
+            *unmatched,
+            *passed_over_by_readers(every_run),
+            *unusable_regions(losses, regions, run_names),
+            *censored_rows(losses, sum(lengths), trim),
+            *covariates.dropped,
+        ),
+        inputs=covariates.files,
+        steps=tuple(dict.fromkeys(step for run in every_run for step in run.steps)),
+        entities=_common_entities(every_run),
+        start_times=_start_times(subjects, run_names),
     )
+    refuse_duplicates(every_run)
+    if not how.inspect:
+        return study
+    study = without_common_columns(study)
+    if not how.allow_similar:
+        refuse_near_copies(study)
+    return study
 
 
-def _join(parts: list[CleanRun]) -> Floats:
-    return parts[0].values if len(parts) == 1 else np.concatenate([part.values for part in parts])
+def _cleaned(
+    subjects: Runs, regions: Sequence[Names], covariates: Covariates, how: Alignment
+) -> tuple[tuple[Floats, ...], dict[str, list[Losses]]]:
+    """Each subject's clean runs end to end, and what each run lost."""
+    masks, confounds = covariates.masks(how.mask), covariates.confounds(how.confounds)
+    if len(masks[0]) > 1 or how.mask is not None or how.confounds is not None:
+        size = sum(run.values.nbytes for runs in subjects.values() for run in runs)
+        require_memory(size, "Aligning the recordings")
+    data, losses = [], {}
+    for index, (name, runs) in enumerate(subjects.items()):
+        parts = [
+            _clean(run, regions[index], kept, design, how)
+            for run, kept, design in zip(runs, masks[index], confounds[index], strict=True)
+        ]
+        data.append(parts[0][0] if len(parts) == 1 else np.concatenate([part for part, _ in parts]))
+        losses[name] = [lost for _, lost in parts]
+        _require_rows(len(data[-1]), sum(lost.censored for lost in losses[name]), runs)
+    return tuple(data), losses
 
 
 def _respelled(subjects: Runs) -> Runs:
@@ -100,21 +131,29 @@ def _respelled(subjects: Runs) -> Runs:
 
 
 def _clean(
-    run: Recording, regions: Names, kept: Flags, confounds: Floats | None, trim: int
-) -> CleanRun:
-    values = in_order(run, regions)
+    run: Recording, regions: Names, kept: Flags, confounds: Floats | None, how: Alignment
+) -> tuple[Floats, Losses]:
+    values, trim = in_order(run, regions), how.trim
     # One joint regression: a second would bring back part of what the first took out.
     tables = [table[trim:] for table in (run.confounds, confounds) if table is not None]
     design = np.hstack(tables) if tables else None
-    return clean_run(values[trim:] if trim else values, kept[trim:], design, regions, run.source)
+    values = values[trim:] if trim else values
+    return clean_run(values, kept[trim:], design, regions, run.source, how.inspect)
 
 
-def _require_rows(parts: list[CleanRun], runs: Sequence[Recording]) -> None:
-    usable = sum(int(part.kept.sum()) for part in parts)
-    if usable >= MIN_ROWS:
+def _checked_trim(trim: int, shortest: int) -> int:
+    if not isinstance(trim, Integral) or not 0 <= int(trim) < shortest:
+        raise InputError(
+            f"trim must be a whole number of rows below the shortest run's {shortest}, not {trim!r}"
+        )
+    return int(trim)
+
+
+def _require_rows(total: int, censored: int, runs: Sequence[Recording]) -> None:
+    if (usable := total - censored) >= MIN_ROWS:
         return
     sources = first_few((run.source for run in runs), 2)
-    if not usable and sum(len(part.kept) for part in parts) >= MIN_ROWS:
+    if not usable and total >= MIN_ROWS:
         raise InputError(f"{sources}: every region is constant, missing or censored; leave it out")
     raise InputError(
         f"{sources}: too few rows; {usable} time points are usable and at least {MIN_ROWS} are "
@@ -133,7 +172,7 @@ def _repetition_time(runs: Sequence[Recording], given: float | None) -> float | 
     if given is not None:
         return checked_tr(given)
     known = sorted((run.tr, run.source) for run in runs if run.tr)
-    if known and known[-1][0] > 1.001 * known[0][0]:
+    if known and known[-1][0] > (1 + TR_TOLERANCE) * known[0][0]:
         raise InputError(
             f"{known[0][1]} has a row every {known[0][0]:g} s but {known[-1][1]} every "
             f"{known[-1][0]:g} s; resample them to one rate, or give the true one with --tr"
@@ -149,48 +188,11 @@ def _region_info(runs: Sequence[Recording]) -> pd.DataFrame | None:
     return table[~table.index.duplicated()]
 
 
-def _ignored_columns(runs: Sequence[Recording]) -> list[Dropped]:
-    return [Dropped("column", *pair) for pair in sorted({p for run in runs for p in run.ignored})]
+def _common_entities(runs: Sequence[Recording]) -> Mapping[str, str]:
+    first, *others = (run.entities.items() for run in runs)
+    return {key: value for key, value in first if all((key, value) in own for own in others)}
 
 
-_Cleaned = Mapping[str, list[tuple[np.ndarray, dict[int, str], int]]]
-
-
-def _unusable_regions(
-    cleaned: _Cleaned, regions: tuple[Names, ...], run_names: Names
-) -> list[Dropped]:
-    """One entry a region, which says in whom it is unusable and why."""
-    where: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for (subject, parts), names in zip(cleaned.items(), regions, strict=True):
-        runs = defaultdict(list)
-        for run, (_, unusable, _) in zip(run_names, parts, strict=True):
-            for column, reason in unusable.items():
-                runs[names[column], reason].append(run)
-        for (region, reason), affected in runs.items():
-            partly = "" if len(affected) == len(parts) else f" (in {first_few(affected, 4)})"
-            where[region][reason].append(subject + partly)
-    return [
-        Dropped(
-            "region",
-            region,
-            "; ".join(
-                f"{reason} in {first_few(sorted(who))}"
-                for reason, who in sorted(where[region].items())
-            ),
-        )
-        for region in sorted(where, key=natural_key)
-    ]
-
-
-def _censored_rows(cleaned: _Cleaned, trim: int) -> list[Dropped]:
-    dropped = []
-    if trim:
-        dropped.append(Dropped("rows", "all subjects", f"the first {trim} of each run are trimmed"))
-    for subject, parts in sorted(cleaned.items()):
-        total = sum(len(kept) for kept, _, _ in parts)
-        censored = total - sum(int(kept.sum()) for kept, _, _ in parts)
-        gappy = sum(count for _, _, count in parts)
-        if censored:
-            why = f", {gappy} of them because some cells are missing" if gappy else ""
-            dropped.append(Dropped("rows", subject, f"{censored} of {total} are censored{why}"))
-    return dropped
+def _start_times(subjects: Runs, run_names: Names) -> dict[str, float]:
+    times = np.median([[run.start_time for run in runs] for runs in subjects.values()], axis=0)
+    return {name: time for name, time in zip(run_names, times.tolist(), strict=True) if time}

@@ -7,36 +7,48 @@ import numpy as np
 from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError
 from intersubject.study.regions import Names
+from intersubject.study.signals import counting_columns, frozen_rows
+from intersubject.thresholds import reading as limits
 
-# A region with more gaps than this is left out, rather than cost the others those time points.
-MAX_GAPS = 0.1
 
-
-@dataclass(frozen=True, eq=False)
-class CleanRun:
-    """A run whose only NaN are whole rows and whole columns.
+@dataclass(frozen=True)
+class Losses:
+    """What cleaning took from a run.
 
     Attributes:
-        values: The input itself if nothing had to change.
-        kept: The rows that are not censored.
-        unusable: Why each NaN column is so, by its position.
-        gappy_rows: How many rows were censored because some of their cells were missing.
+        regions: Why each column of NaN is so, by its position.
+        censored: The number of censored rows.
+        gappy: How many of those had some cells missing.
+        frozen: How many of those were all zeros, or repeated the row before.
     """
 
-    values: Floats
-    kept: Flags
-    unusable: dict[int, str]
-    gappy_rows: int = 0
+    regions: dict[int, str]
+    censored: int = 0
+    gappy: int = 0
+    frozen: int = 0
 
 
 def clean_run(
-    values: Floats, kept: Flags, confounds: Floats | None, regions: Names, source: str
-) -> CleanRun:
-    """Censor the rows that are not `kept` or are missing, and regress out the confounds."""
-    if confounds is None and kept.all() and _is_clean(values):
-        return CleanRun(values, kept, {})
+    values: Floats,
+    kept: Flags,
+    confounds: Floats | None,
+    regions: Names,
+    source: str,
+    inspect: bool,
+) -> tuple[Floats, Losses]:
+    """Censor the rows that are not `kept` or are missing, and regress out the confounds.
+
+    The only NaN returned are whole rows and whole columns, and a clean run is not copied.
+    With `inspect`, also leave out the rows that are frozen and the columns that count.
+    """
+    counting = counting_columns(values) if inspect else []
+    frozen = frozen_rows(values, counting) & kept if inspect else np.zeros_like(kept)
+    kept = kept & ~frozen
+    if confounds is None and kept.all() and not counting and _is_clean(values):
+        return values, Losses({})
     values = np.array(values, order="C")
     values[~kept] = np.nan
+    values[:, counting] = np.nan
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if np.isinf(low).any() or np.isinf(high).any():
         row, column = np.argwhere(np.isinf(values))[0]
@@ -48,16 +60,16 @@ def clean_run(
     if not live.any():
         values[:] = np.nan
         reasons = {} if np.isnan(low).all() else _reasons(live, low)
-        return CleanRun(values, np.zeros_like(kept), reasons)
-    unusable = _reasons(live, low)
+        return values, Losses(reasons, len(kept))
+    unusable = _reasons(live, low) | dict.fromkeys(counting, "a clock or counter")
     missing = np.isnan(values)
     present = ~(missing | ~live).all(axis=1)
     gaps = missing[present].sum(axis=0)
-    for column in np.flatnonzero(live & (gaps > MAX_GAPS * present.sum())):
+    for column in np.flatnonzero(live & (gaps > limits.MAX_GAPS * present.sum())):
         unusable[int(column)] = "missing at too many time points"
         live[column] = False
     kept = present & ~(missing & live).any(axis=1)
-    if not live.any() or kept.sum() < present.sum() / 2:
+    if not live.any() or kept.sum() < limits.MIN_COMPLETE_ROWS * present.sum():
         raise InputError(
             f"{source}: missing cells are scattered over most time points; fill them in, or "
             "remove the regions that have them"
@@ -72,7 +84,9 @@ def clean_run(
         explained = _regress_out(values, kept, confounds, source)
         unusable |= dict.fromkeys(explained.tolist(), "wholly explained by the confounds")
         values[:, explained] = np.nan
-    return CleanRun(values, kept, unusable, int(present.sum() - kept.sum()))
+    return values, Losses(
+        unusable, int((~kept).sum()), int((present & ~kept).sum()), int(frozen.sum())
+    )
 
 
 def _is_clean(values: Floats) -> bool:
@@ -108,8 +122,8 @@ def _regress_out(values: Floats, kept: Flags, confounds: Floats, source: str) ->
     design = design[:, np.ptp(design, axis=0) > 0]
     design = (design - design.mean(axis=0)) / design.std(axis=0)
     basis, strengths, _ = np.linalg.svd(design, full_matrices=False)
-    basis = basis[:, strengths > 1e-8 * strengths.max(initial=0)]
-    if basis.shape[1] + 3 > len(design):
+    basis = basis[:, strengths > limits.CONFOUND_RANK_TOLERANCE * strengths.max(initial=0)]
+    if basis.shape[1] + limits.SPARE_ROWS > len(design):
         raise InputError(
             f"{source}: {basis.shape[1]} confounds leave nothing of {len(design)} time points; "
             "use fewer confounds"
@@ -119,4 +133,4 @@ def _regress_out(values: Floats, kept: Flags, confounds: Floats, source: str) ->
     before = np.einsum("ij,ij->j", signal, signal)
     signal -= basis @ (basis.T @ signal)
     values[kept] = signal
-    return np.flatnonzero(np.einsum("ij,ij->j", signal, signal) < 1e-10 * before)
+    return np.flatnonzero(np.einsum("ij,ij->j", signal, signal) < limits.EXPLAINED * before)

@@ -8,9 +8,8 @@ import numpy as np
 from intersubject.arrays import Floats, Indices
 from intersubject.errors import InputError
 from intersubject.io.recording import Recording
+from intersubject.thresholds.reading import MIN_ROWS, SAME
 
-_SAME = 1 - 1e-5
-_MIN_ROWS = 10
 _SCREEN_ROWS = 16
 _CONFIRM_ROWS = 128
 _CONFIRM_COLUMNS = 15
@@ -35,7 +34,7 @@ def _search(runs: list[Recording]) -> None:
     probes = np.column_stack([_probe(run.values) for run in runs])
     for index, run in enumerate(runs):
         rows = np.flatnonzero(np.isfinite(probes[:, index]))
-        if len(rows) < _MIN_ROWS:
+        if len(rows) < MIN_ROWS:
             continue
         few = _spread(rows, _SCREEN_ROWS)
         for other in np.flatnonzero(_found(probes[few], run.values[few])):
@@ -66,7 +65,7 @@ def _is_copy(copy: Floats, original: Floats, rows: Indices) -> bool:
 def _found(wanted: Floats, among: Floats) -> np.ndarray:
     """Whether each wanted column is perfectly correlated with some column of `among`."""
     correlation = _unit(wanted).T @ _unit(among)
-    return np.fmax.reduce(np.abs(correlation, out=correlation), axis=1) > _SAME
+    return np.fmax.reduce(np.abs(correlation, out=correlation), axis=1) > SAME
 
 
 def _unit(columns: Floats) -> Floats:

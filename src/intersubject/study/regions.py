@@ -54,6 +54,12 @@ def all_regions(runs: Sequence[Recording]) -> Names:
     counted = [run for run in runs if run.regions == positions(run.values.shape[1])]
     if counted:
         _match_by_position(counted, counted[0], [])
+        from_one = positions(counted[0].values.shape[1] + 1)[1:]
+        if other := next((run for run in runs if run.regions == from_one), None):
+            raise InputError(
+                f"{counted[0].source} numbers its columns from 0 but {other.source} from 1, so "
+                "names may not mean the same regions; number them alike"
+            )
     _require_common_regions(runs)
     union = sorted(set().union(*headers), key=natural_key)
     rank = {name: index for index, name in enumerate(union)}

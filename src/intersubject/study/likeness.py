@@ -1,0 +1,157 @@
+"""Notice one person given twice, under different processing or shifted in time.
+
+A sample of each subject's rows and regions is screened in two ways: row for row, and by the
+patterns at its sharpest changes, which a shift moves but does not alter. Only the likeliest suspect
+of each is then compared with everyone at every shift, so the cost is far below a pass over the data.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from intersubject.arrays import Floats, run_slices
+from intersubject.errors import InputError
+from intersubject.study.study import Study
+from intersubject.thresholds import reading as limits
+from intersubject.wording import counted
+
+_ROWS, _FEWEST_ROWS, _COLUMNS, _RUNS = 512, 32, 32, 8
+_LANDMARKS, _PATTERN_CELLS = 4, 96
+# Below this, no likeness could pass the thresholds.
+_SUSPICIOUS = 0.55
+
+
+def refuse_near_copies(study: Study) -> None:
+    """Raise `InputError` if two subjects are more alike than two people can be."""
+    if len(study.data) < 2 or len({values.shape for values in study.data}) > 1:
+        return
+    runs = run_slices(study.run_lengths)
+    blocks = dict(zip(study.run_names, runs, strict=True))
+    if len(runs) == 1 or min(study.run_lengths) < 2 * _FEWEST_ROWS:
+        blocks = {"": slice(None)}
+    for name, rows in list(blocks.items())[:_RUNS]:
+        with np.errstate(all="ignore"):
+            found = _find_copy([values[rows][:_ROWS] for values in study.data])
+        if found:
+            first, second, shift, likeness = found
+            where = f" in run {name.removeprefix('run-')}" if name else ""
+            apart = f", {counted(shift, 'row')} apart" if shift else ""
+            raise InputError(
+                f"{study.subjects[first]} and {study.subjects[second]} seem to be one person's "
+                f"recording{where} (their regions correlate at {likeness:.2f}{apart}); give each "
+                "person once, or if they are two, pass --allow-similar (allow_similar=True)"
+            )
+
+
+def _find_copy(blocks: Sequence[Floats]) -> tuple[int, int, int, float] | None:
+    n_rows, width = blocks[0].shape
+    if n_rows < _FEWEST_ROWS:
+        return None
+    columns = np.linspace(0, width - 1, min(width, _COLUMNS)).astype(int)
+    sample = _standardised(np.stack([block.take(columns, axis=1) for block in blocks]))
+    live = sample[:, :: max(1, n_rows // 16)].any(axis=1).mean(axis=0) > 0.75
+    if not live.all():
+        sample, columns = sample[:, :, live], columns[live]
+    if not columns.size:
+        return None
+    many = len(columns) >= limits.FEWEST_REGIONS_COMPARED
+    if many:
+        sample -= (sample @ np.full(len(columns), 1 / len(columns), sample.dtype))[..., np.newaxis]
+    screens = sample.reshape(len(sample), 1, -1), _landmarks(sample)
+    for suspect in sorted({who for patterns in screens for who in _likeliest(patterns)}):
+        profiles, shifts = _profiles(sample, suspect)
+        peaks = profiles.max(axis=1)
+        other = int(peaks.argmax())
+        shift = int(shifts[profiles[other].argmax()])
+        background = profiles[other, np.abs(shifts - shift) > n_rows // 16]
+        if peaks[other] < limits.PEAK_TO_BACKGROUND * np.sqrt(np.mean(background**2)):
+            continue
+        likeness = _correlation(blocks[suspect], blocks[other], shift, columns, many)
+        if likeness > min(_limit(np.delete(peaks, suspect), many), limits.SHIFTED_COPY):
+            return min(suspect, other), max(suspect, other), abs(shift), likeness
+    return None
+
+
+def _limit(partners: Floats, many_regions: bool) -> float:
+    """The correlation beyond which a subject's closest partner is a copy."""
+    if len(partners) == 1:
+        return limits.PAIR_COPY if many_regions else 1
+    variants = np.clip((len(partners) + 1) // 4, 1, limits.MOST_VARIANTS - 1)
+    usual = np.sort(partners)[::-1][variants]
+    closer = limits.CLOSER_THAN_OTHERS if many_regions else limits.CLOSER_IN_FEW_REGIONS
+    return float(1 - (1 - usual) / closer)
+
+
+def _standardised(sample: Floats) -> Floats:
+    """Subject × time × region, with unit variance, and zeros where nothing is known."""
+    ones = np.ones(sample.shape[1], sample.dtype)
+    sums, counts = ones @ sample, len(ones)
+    if np.isfinite(sums).all():
+        sample -= (sums / counts)[:, np.newaxis]
+    else:
+        known = np.isfinite(sample)
+        sample[~known] = 0
+        sample -= (ones @ sample / known.sum(axis=1).clip(1))[:, np.newaxis]
+        sample *= known
+    power = np.einsum("stc,stc->sc", sample, sample) / counts
+    sample *= np.where(power > 0, power**-0.5, 0)[:, np.newaxis]
+    return sample.astype(np.float32, copy=False)
+
+
+def _landmarks(sample: Floats) -> Floats:
+    """Subject × landmark × cell: how each subject's regions change where they change most."""
+    changes = np.diff(sample, axis=1)
+    length = min(-(-_PATTERN_CELLS // sample.shape[2]), sample.shape[1] // 4)
+    sizes = np.einsum("stc,stc->st", changes, changes)[:, : -length or None]
+    starts = np.argpartition(sizes, -_LANDMARKS, axis=1)[:, -_LANDMARKS:]
+    subjects = np.arange(len(sample))[:, np.newaxis, np.newaxis]
+    patterns = changes[subjects, starts[..., np.newaxis] + np.arange(length)]
+    return patterns.reshape(len(sample), _LANDMARKS, -1)
+
+
+def _likeliest(patterns: Floats) -> list[int]:
+    """The two subjects whose patterns are most alike, unless those are not alike at all."""
+    n_subjects, each = patterns.shape[:2]
+    flat = patterns.reshape(n_subjects * each, -1)
+    products = flat @ flat.T
+    sizes = np.sqrt(np.diag(products))
+    alike = np.nan_to_num(products / sizes / sizes[:, np.newaxis])
+    alike = alike.reshape(n_subjects, each, n_subjects, each).max(axis=(1, 3))
+    np.fill_diagonal(alike, 0)
+    return list(divmod(int(alike.argmax()), n_subjects)) if alike.max() > _SUSPICIOUS else []
+
+
+def _profiles(sample: Floats, suspect: int) -> tuple[Floats, np.ndarray]:
+    """Subject × shift: everyone's likeness to the suspect, who is late by the shift."""
+    n_rows = sample.shape[1]
+    shifts = np.arange(-(n_rows // 2), n_rows // 2 + 1)
+    size = 3 * 2 ** int(np.ceil(np.log2(n_rows / 2 + 1 / 3)))
+    spectra = np.fft.rfft(np.ascontiguousarray(sample.transpose(0, 2, 1)), size)
+    products = np.fft.irfft((spectra.conj() * spectra[suspect]).sum(axis=1), size)[:, shifts]
+    sizes = np.sqrt(np.einsum("stc,stc->s", sample, sample))
+    overlap = 1 - np.abs(shifts) / n_rows
+    profiles = np.nan_to_num(products / overlap / (sizes[suspect] * sizes[:, np.newaxis]))
+    profiles[suspect] = 0
+    return profiles, shifts
+
+
+def _correlation(
+    late: Floats, early: Floats, shift: int, columns: np.ndarray, many_regions: bool
+) -> float:
+    """The median correlation of like regions. Global signals are taken out of many regions."""
+    if shift < 0:
+        late, early, shift = early, late, -shift
+    pair = late[shift:], early[: len(early) - shift]
+    # NaN fill whole rows and whole columns, but for regions that only some runs have.
+    rows = np.all([~np.isnan(block[:, columns]).all(axis=1) for block in pair], axis=0)
+    if rows.sum() < limits.MIN_ROWS:
+        return 0
+    design = np.ones((rows.sum(), 1))
+    if many_regions:
+        design = np.column_stack([design, *(np.nanmean(block[rows], axis=1) for block in pair)])
+    both = np.hstack([block[:, columns][rows] for block in pair]).astype(np.float64)
+    both -= design @ (np.linalg.pinv(design, rtol=1e-6) @ both)
+    first, second = np.hsplit(both / np.linalg.norm(both, axis=0), 2)
+    correlations = np.einsum("tc,tc->c", first, second)
+    known = correlations[np.isfinite(correlations)]
+    return float(np.median(known)) if known.size else 0
