@@ -20,7 +20,7 @@ def check(inputs: Inputs) -> None:
     plan = inputs.plan(skim=True)
     study = plan.read()
     typer.echo("\n".join([*_overview(study), "", *_subjects(study), "", *_left_out(study)]))
-    if not plan.alignment.inspect:
+    if not plan.assembly.inspect:
         typer.echo("Only each image's first volumes were read.")
     as_study(study, match_regions=not inputs.different_regions)
 

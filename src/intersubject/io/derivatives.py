@@ -84,7 +84,7 @@ class Sidecars:
     def _kept_by_xcp(self) -> tuple[Path, Flags]:
         """The table that lists a run's volumes, and which of them were not censored."""
         if self._outliers is None:
-            # XCP-D writes no outliers when it censors nothing, but always the motion of each volume.
+            # XCP-D writes no outliers when it censors nothing, but always each volume's motion.
             if motion := self._companions.of_scan("motion.tsv", "desc-filtered_motion.tsv"):
                 return motion, np.ones(len(_table(motion).cells), bool)
             raise InputError(

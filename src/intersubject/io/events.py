@@ -109,11 +109,12 @@ def _by_name(
     # Tables that say nothing of the run are inherited, unless there is plainly one for each.
     if len(runs) == len(names) > 1 and all(named == names[0] for named in names.values()):
         return None
-    by_owner: dict[str | None, dict[int, Entities]] = defaultdict(dict)
+    by_owner: dict[str, dict[int, Entities]] = defaultdict(dict)
     for index, named in names.items():
-        by_owner[person(named["sub"]) if "sub" in named else None][index] = named
+        if "sub" in named:
+            by_owner[person(named["sub"])][index] = named
     # Anyone without tables of their own inherits the common ones.
-    common = by_owner.pop(None, {})
+    common = {index: named for index, named in names.items() if "sub" not in named}
     people = set(map(person, subjects))
     if people.isdisjoint(by_owner):
         people |= by_owner.keys()

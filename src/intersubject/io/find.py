@@ -83,7 +83,9 @@ def find_scans(
 def _files(
     paths: Sequence[Path], image_format: str | None, reserved: Collection[Path]
 ) -> tuple[list[Path], list[Dropped], set[str]]:
-    files, dropped, mentioned = [], [], set()
+    files: list[Path] = []
+    dropped: list[Dropped] = []
+    mentioned: set[str] = set()
     reserved = {path.resolve() for path in reserved}
     for path in paths:
         if path.is_dir() and extension(path) not in FOLDERS:

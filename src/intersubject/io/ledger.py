@@ -15,7 +15,7 @@ _MOST_FILES_NAMED = 50
 class Dropped:
     """Something that was left out of an analysis, and why."""
 
-    what: Literal["region", "subject", "run", "rows", "column", "file", "scene"]
+    what: Literal["region", "subject", "run", "rows", "column", "file", "scene", "line"]
     name: str
     reason: str
 

@@ -34,7 +34,7 @@ def parse_orientation(orientation: str) -> tuple[str, ...]:
     ):
         raise InputError(
             f"{orientation!r} is not an orientation; name the axes in order, as in time-by-region, "
-            "region-by-time, time-by-subject, subject-by-time-by-region or time-by-region-by-subject"
+            "region-by-time, time-by-subject or time-by-region-by-subject"
         )
     return axes
 

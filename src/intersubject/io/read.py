@@ -73,8 +73,8 @@ def read_timeseries(
         1 -0.75   NaN
     """
     path = Path(path)
-    labels = ([] if given is None else [Path(given)] for given in (atlas, brain_mask))
-    options = read_options(orientation, header, variable, id_column, *labels, [path])
+    atlases, masks = ([] if given is None else [Path(given)] for given in (atlas, brain_mask))
+    options = read_options(orientation, header, variable, id_column, atlases, masks, [path])
     options = replace(options, denoise="none")
     require_memory(sum(bytes_needed(path, options)), f"Reading {path}")
     runs = read_recordings(path, options)

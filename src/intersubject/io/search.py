@@ -63,9 +63,8 @@ def search(
 
     nested, flat = ([p for p in paths if _is_candidate(p, reserved)] for paths in (nested, flat))
     reasons = {path: _fault(path) for path in nested + flat}
-    chosen = _one_kind(
-        *([p for p in paths if not reasons[p]] for paths in (nested, flat)), image_format
-    )
+    nested, flat = ([path for path in paths if not reasons[path]] for paths in (nested, flat))
+    chosen = _one_kind(nested, flat, image_format)
     if not chosen:
         why = next((f" ({path.name}: {reason})" for path, reason in reasons.items() if reason), "")
         raise InputError(

@@ -15,6 +15,7 @@ from intersubject.io.ledger import Dropped
 from intersubject.io.lines import passed_over, read_sheets
 from intersubject.io.options import ReadOptions
 from intersubject.io.orientation import (
+    TIME_BY_REGION,
     ask_orientation,
     column_a_subject,
     confirm_time_runs_down,

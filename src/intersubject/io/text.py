@@ -77,9 +77,11 @@ def parse_table(text: str, source: str, header: bool | None, *, afni: bool = Fal
 
     top = [n for n in body[: 4 * _CORNER] if not _is_bare(lines[n])]
     corner = [split(number)[:_CORNER] for number in top[: _CORNER if width < _CORNER else 8]]
-    if header is not False and corner and (named is None or COMMENT.match(lines[named])):
-        if header if named is None and header else _starts_with_labels(corner, source):
-            named, body, corner = top[0], body[body.index(top[0]) + 1 :], corner[1:]
+    may_be_header = (
+        header is not False and corner and (named is None or COMMENT.match(lines[named]))
+    )
+    if may_be_header and ((header and named is None) or _starts_with_labels(corner, source)):
+        named, body, corner = top[0], body[body.index(top[0]) + 1 :], corner[1:]
     if not corner:
         raise InputError(f"{source}: the file has a header but no rows")
     rows = {number: lines[number] for number in body}

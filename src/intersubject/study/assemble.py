@@ -14,6 +14,7 @@ from intersubject.io.recording import Recording
 from intersubject.memory import require_memory
 from intersubject.study.account import censored_rows, passed_over_by_readers, unusable_regions
 from intersubject.study.clean import Losses, clean_run
+from intersubject.study.combine import common_tr
 from intersubject.study.covariates import Covariates
 from intersubject.study.duplicates import refuse_duplicates
 from intersubject.study.likeness import refuse_near_copies
@@ -22,12 +23,12 @@ from intersubject.study.rows import pair_rows
 from intersubject.study.runs import Runs
 from intersubject.study.signals import without_common_columns
 from intersubject.study.study import Study
-from intersubject.thresholds.reading import MIN_ROWS, TR_TOLERANCE
+from intersubject.thresholds.reading import MIN_ROWS
 from intersubject.wording import first_few
 
 
 @dataclass(frozen=True, eq=False)
-class Alignment:
+class Assembly:
     """How to make a study of recordings. `as_study` documents all but the last.
 
     Attributes:
@@ -49,12 +50,13 @@ class Alignment:
             check_choice("match_rows", self.match_rows, ("time", "order"))
 
 
-def assemble(subjects: Runs, how: Alignment, everyone: Sequence[str] | None = None) -> Study:
+def assemble(subjects: Runs, how: Assembly, everyone: Sequence[str] | None = None) -> Study:
     """Build a study from each subject's runs, which are already in the same order.
 
     `everyone` lists all the subjects that masks and confounds are given for, if these are some.
     """
-    tr = _repetition_time([run for runs in subjects.values() for run in runs], how.tr)
+    stated = {run.source: run.tr for runs in subjects.values() for run in runs}
+    tr = common_tr(stated) if how.tr is None else checked_tr(how.tr)
     subjects = _respelled(subjects) if how.match_regions else subjects
     subjects, unmatched = pair_rows(subjects, how.match_rows)
     model = next(iter(subjects.values()))
@@ -101,7 +103,7 @@ def assemble(subjects: Runs, how: Alignment, everyone: Sequence[str] | None = No
 
 
 def _cleaned(
-    subjects: Runs, regions: Sequence[Names], covariates: Covariates, how: Alignment
+    subjects: Runs, regions: Sequence[Names], covariates: Covariates, how: Assembly
 ) -> tuple[tuple[Floats, ...], dict[str, list[Losses]]]:
     """Each subject's clean runs end to end, and what each run lost."""
     masks, confounds = covariates.masks(how.mask), covariates.confounds(how.confounds)
@@ -131,7 +133,7 @@ def _respelled(subjects: Runs) -> Runs:
 
 
 def _clean(
-    run: Recording, regions: Names, kept: Flags, confounds: Floats | None, how: Alignment
+    run: Recording, regions: Names, kept: Flags, confounds: Floats | None, how: Assembly
 ) -> tuple[Floats, Losses]:
     values, trim = in_order(run, regions), how.trim
     # One joint regression: a second would bring back part of what the first took out.
@@ -166,18 +168,6 @@ def checked_tr(tr: float) -> float:
     if not isinstance(tr, Real) or not 0 < float(tr) < np.inf:
         raise InputError(f"tr must be a positive number of seconds, not {tr!r}")
     return float(tr)
-
-
-def _repetition_time(runs: Sequence[Recording], given: float | None) -> float | None:
-    if given is not None:
-        return checked_tr(given)
-    known = sorted((run.tr, run.source) for run in runs if run.tr)
-    if known and known[-1][0] > (1 + TR_TOLERANCE) * known[0][0]:
-        raise InputError(
-            f"{known[0][1]} has a row every {known[0][0]:g} s but {known[-1][1]} every "
-            f"{known[-1][0]:g} s; resample them to one rate, or give the true one with --tr"
-        )
-    return known[0][0] if known else None
 
 
 def _region_info(runs: Sequence[Recording]) -> pd.DataFrame | None:

@@ -9,21 +9,20 @@ from intersubject.errors import InputError
 from intersubject.study.regions import positions
 from intersubject.study.select import of_regions, of_subjects
 from intersubject.study.study import Study
+from intersubject.thresholds.reading import TR_TOLERANCE
 from intersubject.wording import first_few
 
 UNSHARED = "not in every recording"
-# Files round their sampling intervals differently.
-_SAME_RATE = 1.001
 
 
 def common_tr(trs: Mapping[str, float | None]) -> float | None:
     """Return the seconds between rows that all sources state, given each source's."""
     stated = sorted((tr, source) for source, tr in trs.items() if tr)
-    if stated and stated[-1][0] > _SAME_RATE * stated[0][0]:
+    if stated and stated[-1][0] > (1 + TR_TOLERANCE) * stated[0][0]:
         (shortest, one), (longest, other) = stated[0], stated[-1]
         raise InputError(
             f"{one} has a row every {shortest:g} s and {other} every {longest:g} s; resample them "
-            "to one rate"
+            "to one rate, or give the true one with --tr"
         )
     return stated[0][0] if stated else None
 
@@ -70,4 +69,10 @@ def joined_conditions(first: Study, second: Study, names: tuple[str, str]) -> St
         inputs=tuple(dict.fromkeys(first.inputs + second.inputs)),
         steps=tuple(dict.fromkeys(first.steps + second.steps)),
         shifts=None,
+        entities={k: v for k, v in first.entities.items() if second.entities.get(k) == v},
+        start_times={
+            f"{name}: {run}": time
+            for name, study in zip(names, both, strict=True)
+            for run, time in study.start_times.items()
+        },
     )

@@ -23,7 +23,7 @@ from intersubject.io.orientation import (
 )
 from intersubject.io.read import read_recordings
 from intersubject.io.recording import Recording, as_floats
-from intersubject.study.assemble import Alignment, assemble, checked_tr
+from intersubject.study.assemble import Assembly, assemble, checked_tr
 from intersubject.study.naming import name_regions
 from intersubject.study.plan import plan_study
 from intersubject.study.runs import pair_runs
@@ -88,7 +88,7 @@ def as_study(
         >>> study.dropped[0].name, study.dropped[0].reason[:22]
         ('bo', '10 of 100 are censored')
     """
-    how = Alignment(match_regions, match_rows, mask, trim, confounds, tr, allow_similar)
+    how = Assembly(match_regions, match_rows, mask, trim, confounds, tr, allow_similar)
     axes = None if orientation is None else parse_orientation(orientation)
     subjects = list(subjects) if isinstance(subjects, Iterator) else subjects
     if isinstance(subjects, Study):
@@ -236,7 +236,7 @@ def _is_list_of_runs(item: Any) -> bool:
     return isinstance(first, str | PathLike) or is_mne(first) or getattr(first, "ndim", 0) >= 2
 
 
-def _revised(study: Study, how: Alignment) -> Study:
+def _revised(study: Study, how: Assembly) -> Study:
     """Apply options to a study that is already valid."""
     unmatched = how.match_regions and any(r != study.regions[0] for r in study.regions)
     if not (unmatched or how.trim or how.mask is not None or how.confounds is not None):

@@ -2,7 +2,7 @@
 
 A sample of each subject's rows and regions is screened in two ways: row for row, and by the
 patterns at its sharpest changes, which a shift moves but does not alter. Only the likeliest suspect
-of each is then compared with everyone at every shift, so the cost is far below a pass over the data.
+of each is then compared with everyone at every shift, so the cost stays below a pass over the data.
 """
 
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ from intersubject.io.names import natural_key
 from intersubject.io.options import ReadOptions
 from intersubject.io.read import PathName, image_format, read_options
 from intersubject.io.selection import Selection
-from intersubject.study.assemble import Alignment, assemble
+from intersubject.study.assemble import Assembly, assemble
 from intersubject.study.naming import name_regions
 from intersubject.study.runs import pair_runs, shared_runs
 from intersubject.study.study import Study
@@ -33,7 +33,7 @@ class Plan:
     Attributes:
         scans: The files to read. A file that holds several subjects counts as one until it is read.
         options: How to read each.
-        alignment: How to make a study of them.
+        assembly: How to make a study of them.
         regions: A table of the regions, or its path.
         label_images: The atlases and brain masks.
         exclude: Subjects to leave out of files that hold several.
@@ -42,7 +42,7 @@ class Plan:
 
     scans: tuple[Scan, ...]
     options: ReadOptions
-    alignment: Alignment
+    assembly: Assembly
     regions: Any
     label_images: tuple[Path, ...]
     exclude: tuple[str, ...]
@@ -70,10 +70,10 @@ class Plan:
         kept, excluded = _without(list(loaded.subjects), self.exclude, must_exist=True)
         paired, unpaired = pair_runs(
             {name: loaded.subjects[name] for name in kept},
-            self.alignment.match_rows,
+            self.assembly.match_rows,
             may_drop_subjects=True,
         )
-        study = assemble(paired, self.alignment, None if subjects is None else self.subjects)
+        study = assemble(paired, self.assembly, None if subjects is None else self.subjects)
         study = replace(
             study,
             dropped=(
@@ -103,14 +103,14 @@ def plan_study(
     variable: str | None = None,
     id_column: str | None = None,
     skim: bool = False,
-    **alignment: Any,
+    **assembly: Any,
 ) -> Plan:
     """Match files to subjects and runs. The options are those of `read_study`.
 
     With `skim`, images will be read only far enough to describe the study, not to analyse it.
     """
     given = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-    aligning, masks = Alignment(**alignment), paths_in(brain_mask)
+    how, masks = Assembly(**assembly), paths_in(brain_mask)
     atlases = [path for path in paths_in(atlas) if image_format(path)]
     if len(paths_in(atlas)) > max(1, len(atlases)):
         raise InputError("give one atlas name; repeat --atlas only for subjects' own label images")
@@ -123,9 +123,9 @@ def plan_study(
     wanted = {key: value for key, value in wanted.items() if value is not None} | dict(select or {})
     kind = next(map(image_format, [*atlases, *masks]), None)
     selection = Selection({key: str(value) for key, value in wanted.items()}, denoise, kind)
-    reserved = paths_in([atlases, masks, regions, aligning.mask, aligning.confounds])
+    reserved = paths_in([atlases, masks, regions, how.mask, how.confounds])
     scans, dropped = find_scans(
-        given, selection, two_sides=not aligning.match_regions, reserved=reserved
+        given, selection, two_sides=not how.match_regions, reserved=reserved
     )
     if (atlases or masks) and not any(extension(scan.path) in IMAGES[1:] for scan in scans):
         raise InputError("a label image or brain mask applies to images, and there are none")
@@ -140,12 +140,12 @@ def plan_study(
     exclude = [name for name in exclude if not _spellings([name]) & set(lost)]
     kept, excluded = _without(names, exclude, must_exist=settled)
     if skim and any(extension(scan.path) in IMAGES[1:] for scan in scans):
-        aligning = replace(aligning, inspect=False)
+        how = replace(how, inspect=False)
     scans, unpaired = _paired([scan for scan in scans if scan.subject in kept], settled)
     return Plan(
         tuple(scans),
         replace(options, denoise=denoise, skim=skim),
-        aligning,
+        how,
         regions,
         (*atlases, *masks),
         tuple(name for name in exclude if not _spellings([name]) & set(names)),

@@ -107,8 +107,8 @@ def _grid(run: Recording, grid: Ticks | None) -> Ticks:
     if grid is None or grid.span > MAX_RESTORED * len(grid.places):
         raise InputError(
             f"{run.source}: its time or index column is uneven and differs from the others', so "
-            f"rows cannot be paired; keep censored time points as rows of NaN, pass {_IN_ORDER}, or "
-            "for samples name the ID column with --id-column"
+            f"rows cannot be paired; keep censored time points as rows of NaN, pass {_IN_ORDER}, "
+            "or for samples name the ID column with --id-column"
         )
     return grid
 

@@ -144,7 +144,7 @@ def _require_same_epochs(paired: Runs, fewest: int) -> None:
 def _without_overlap(runs: list[Recording]) -> list[Recording]:
     """Censor samples that an earlier epoch holds too, so that no moment counts twice."""
     for index, (earlier, run) in enumerate(pairwise(runs.copy()), 1):
-        before, start = (one.epoch and one.epoch.start for one in (earlier, run))
+        before, start = (one.epoch.start if one.epoch else None for one in (earlier, run))
         if start is None or before is None or not run.tr or start < before:
             continue
         if (repeated := len(earlier.values) - round((start - before) / run.tr)) > 0:

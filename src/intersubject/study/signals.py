@@ -42,7 +42,7 @@ def frozen_rows(values: Floats, clocks: Sequence[int]) -> Flags:
         sample == 0,
         np.vstack([np.zeros_like(sample[:1], bool), sample[1:] == sample[:-1]]),
     ):
-        rows = cells.all(axis=1)
+        rows = np.asarray(cells.all(axis=1))
         others = cells[~rows & ~frozen]
         chance = ((others.sum() + 1) / (others.size + 2)) ** sample.shape[1]
         # Where most rows are repeated, a slower recording was brought up to another's rate.
@@ -90,4 +90,4 @@ def _differ(subjects: Sequence[Floats]) -> Flags:
     low = high = subjects[0]
     for values in subjects[1:]:
         low, high = np.fmin(low, values), np.fmax(high, values)
-    return (low < high).any(axis=0)
+    return np.asarray((low < high).any(axis=0))

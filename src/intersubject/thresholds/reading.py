@@ -4,7 +4,7 @@ MIN_ROWS = 10
 """Usable time points that a subject needs. Fewer support no test."""
 
 MAX_GAPS = 0.1
-"""A region missing at a larger share of time points is left out, rather than cost the others those."""
+"""A region missing at a larger share of rows is left out, rather than cost the others those."""
 
 MIN_COMPLETE_ROWS = 0.5
 """The share of a run's rows that must remain once those with a missing cell are censored."""
@@ -44,7 +44,7 @@ MIN_SHARED_EPOCHS = 0.5
 # Headers and axes
 
 CHANCE_HEADER = 1e-3
-"""A first row of whole numbers is a header if the data below would give one less often than this."""
+"""A first row of whole numbers is a header if the data would give one less often than this."""
 
 SMOOTHNESS_MARGIN = 0.05
 """By how much, beyond sampling error, one axis must be the smoother to show which is time."""
@@ -72,7 +72,7 @@ FEWEST_REGIONS_COMPARED = 5
 """With fewer regions, one strong stimulus can make two people nearly the same."""
 
 CLOSER_THAN_OTHERS = 3
-"""Two of a group are one person if 1 - r is this many times smaller than with their other partners.
+"""Two of a group are one person if 1 - r is this many times smaller than with other partners.
 
 r is taken over regions, without the global signal. Among people who share little, this needs r of
 0.67. Real strangers and twins stay below 0.3, and a stimulus that drives everyone raises all alike.
@@ -82,13 +82,13 @@ CLOSER_IN_FEW_REGIONS = 100
 """The same for fewer regions than `FEWEST_REGIONS_COMPARED`."""
 
 MOST_VARIANTS = 4
-"""Up to this many versions of one person, and a quarter of the subjects, are told from a subgroup."""
+"""Up to this many versions of one person are told from a subgroup, in a large enough study."""
 
 PAIR_COPY = 0.98
 """Two recordings alone have no others to go by, so their regions must correlate this much."""
 
 SHIFTED_COPY = 1 - 1e-4
-"""A correlation this high at some shift marks a copy, however few the regions or alike the others."""
+"""A correlation this high at some shift marks a copy, however few the regions."""
 
 PEAK_TO_BACKGROUND = 6
 """A copy's likeness is this many times that at other shifts, unlike mains hum's or a drift's."""
