@@ -1,67 +1,204 @@
-import shutil
+"""The page as a reader uses it, in Chromium."""
 
+import io
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pandas as pd
 import pytest
+from PIL import Image
 
 from intersubject.report.page import render_report
-from tests.results.examples import everything
+from tests.results.examples import AWKWARD, crowded, everything
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    """The report in Chromium. It must log nothing, and fetch nothing, while the tests use it."""
+def context():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    path = tmp_path_factory.mktemp("report") / "report.html"
-    path.write_text(render_report(everything()), encoding="utf-8")
     with api.sync_playwright() as playwright:
         candidates = ("chromium", "chromium-browser", playwright.chromium.executable_path)
         executable = next(filter(None, map(shutil.which, candidates)), None)
         if executable is None:
             pytest.skip("there is no Chromium on PATH, and Playwright has not installed one")
-        browser = playwright.chromium.launch(executable_path=executable)
-        page = browser.new_page(offline=True)
-        problems, requests = [], []
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        yield page
+        browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
+        yield browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def addresses(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    for name, results in (("awkward", everything()), ("crowded", crowded())):
+        (folder / f"{name}.html").write_text(render_report(results), encoding="utf-8")
+    return {path.stem: path.as_uri() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def visit(context, addresses):
+    """Opens a report, which must log nothing and fetch nothing while a test uses it."""
+    page, problems, requests = context.new_page(), [], []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def opened(name):
+        page.goto(addresses[name])
+        return page.locator("#findings")
+
+    yield opened
+    page.close()
     assert problems == []
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert {url for url in requests if not url.startswith("data:")} <= {*addresses.values()}
 
 
-def column(page, heading):
-    place = page.locator("#edges th").all_text_contents().index(heading) + 1
-    return page.locator(f"#edges tbody tr:visible td:nth-child({place})").all_text_contents()
+def column(section, heading):
+    place = section.locator("th").all_text_contents().index(heading) + 1
+    return section.locator(f"tbody td:nth-child({place})").all_text_contents()
 
 
-@pytest.mark.parametrize("heading", ["z", "p"])
-def test_columns_sort_as_numbers(page, heading):
-    button = page.locator("#edges").get_by_role("button", name=heading, exact=True)
-    button.click()
-    rising = [float(cell) for cell in column(page, heading)]
+def pairs(section):
+    return list(zip(column(section, "region A"), column(section, "region B"), strict=True))
+
+
+def downloaded(button):
+    with button.page.expect_download() as download:
+        button.click()
+    return download.value.path().read_bytes()
+
+
+def test_columns_sort_as_numbers_with_bounds_among_them(visit):
+    section = visit("awkward")
+    section.get_by_label("Show").select_option("all listed")
+    section.get_by_role("button", name="z", exact=True).click()
+    rising = [float(cell) for cell in column(section, "z")]
     assert len(rising) == 55
     assert rising == sorted(rising)
-    page.locator("#edges th[aria-sort]").click()
-    assert [float(cell) for cell in column(page, heading)] == rising[::-1]
+    section.locator("th[aria-sort]").click()
+    assert [float(cell) for cell in column(section, "z")] == rising[::-1]
+    section.get_by_role("button", name="p", exact=True).click()
+    cells = column(section, "p")
+    assert cells[:6] == ["< 1e-6"] * 6
+    assert cells[6:] == sorted(cells[6:], key=float)
 
 
-def test_search_narrows_the_table(page):
-    page.get_by_role("searchbox").fill("<B>x stimulus")
-    assert (column(page, "region A"), column(page, "region B")) == (["<b>x"], ["NA"])
-    assert page.locator("#matches").inner_text() == "1 of 55 rows"
-    page.get_by_role("searchbox").fill("")
-    assert len(column(page, "region A")) == 55
+def test_search_takes_whole_names_words_and_networks(visit):
+    section = visit("crowded")
+    expected = {
+        "LH_Vis_1": [("Atlas_LH_Vis_1",) * 2, ("Atlas_LH_Vis_1", "Atlas_LH_Vis_10")],
+        "12": [("Atlas_LH_Vis_12",) * 2, ("Atlas_LH_Vis_12", "Atlas_LH_Vis_120")],
+        "lh_vis_120, LH_Vis_12": [("Atlas_LH_Vis_12", "Atlas_LH_Vis_120")],
+        "LH_Vis_999": [],
+    }
+    for query, found in expected.items():
+        section.get_by_role("searchbox").fill(query)
+        assert pairs(section) == found
+    section.get_by_role("searchbox").fill("visual motor")
+    assert column(section, "networks") == ["visual – motor"]
 
 
-def test_names_stay_text(page):
-    assert {"=1+1", "<b>x", "NA", "007", "-1", "</script>"} <= set(column(page, "region A"))
-    assert page.locator("b, i, img:not([src^='data:'])").count() == 0
+def test_filters_narrow_the_table_and_survive_going_back(visit):
+    section = visit("crowded")
+    section.get_by_label("same-region").uncheck()
+    assert column(section, "class") == ["stimulus", "intrinsic", "stimulus"]
+    section.locator("[name=network]").select_option("motor")
+    section.locator("[name=partner]").select_option("visual")
+    section.page.get_by_role("link", name="Methods").click()
+    visit("awkward")
+    section.page.go_back()
+    assert pairs(section) == [("Atlas_LH_Vis_12", "Atlas_LH_Vis_120")]
+    section.get_by_role("button", name="Reset").click()
+    section.get_by_text("203 of 403 rows").wait_for()
+    section.get_by_label("Show").select_option("not significant")
+    assert set(column(section, "significant")) == {"no"}
 
 
-def test_every_section_and_figure_shows(page):
-    sections = "Overview, On the brain, Networks, Edges, Scenes, Contrasts, Lags, Quality checks"
-    assert page.locator("h2").all_text_contents() == [*sections.split(", "), "Methods"]
-    widths = page.locator("img").evaluate_all("images => images.map(i => i.naturalWidth)")
-    assert len(widths) == 14
-    assert all(widths)
+def test_the_table_and_the_brain_follow_each_other(visit):
+    section = visit("crowded")
+    lines = section.locator("svg g line")
+    # There are more rings than are drawn, each larger than any line.
+    assert lines.count() == 3 * 3
+    assert section.locator("svg g line[stroke-dasharray]").count() == 3
+    section.get_by_label("same-region").uncheck()
+    assert section.locator("svg g circle[fill=none]").count() == 0
+
+    section.locator("tbody tr").first.click()
+    labels = section.locator("svg .label").all_text_contents()
+    assert set(labels) == {"Atlas_LH_Vis_1", "Atlas_LH_Vis_10"}
+    ends = crowded().tables["regions"].set_index("region").loc[list(pairs(section)[0])]
+    chosen = section.locator("svg .chosen line").first
+    drawn = [float(chosen.get_attribute(name)) for name in ("x1", "y1", "x2", "y2")]
+    assert drawn == pytest.approx((ends[["x", "z"]] * [1, -1]).to_numpy().ravel(), abs=0.06)
+
+    lines.filter(has_text="Vis_120").first.dispatch_event("click")
+    assert "Vis_120" in section.locator("tr[aria-current]").inner_text()
+    section.locator("svg .region").filter(has_text=re.compile("Vis_12$")).first.click(timeout=4000)
+    assert pairs(section) == [("Atlas_LH_Vis_12", "Atlas_LH_Vis_120")]
+
+
+def test_names_stay_text_on_the_page_and_in_what_is_copied_or_downloaded(visit):
+    section = visit("awkward")
+    section.get_by_label("Show").select_option("all listed")
+    assert {"=1+1", "<b>x", "NA", "007", "-1", "</script>"} <= set(column(section, "region A"))
+    assert section.page.locator("b, i, img:not([src^='data:'])").count() == 0
+    text = downloaded(section.get_by_role("button", name="Download")).decode()
+    table = pd.read_csv(io.StringIO(text), sep="\t", dtype=str)
+    assert len(table) == 55
+    assert {"'=1+1", "'NA", "'007"} <= set(table["region A"])
+    assert {name.removeprefix("'") for name in table["region A"]} == {*AWKWARD} - {AWKWARD[6]}
+    section.get_by_role("button", name="Copy").click()
+    assert section.page.evaluate("navigator.clipboard.readText()") == text
+    section.page.locator(".cautions button").click()
+    assert section.page.evaluate("navigator.clipboard.readText()") == "--exclude '<img src=x>'"
+
+
+@pytest.mark.parametrize(("figure", "inches"), [(".brain", 180 / 25.4), ("#overview figure", 4.8)])
+def test_figures_are_saved_as_vectors_and_at_print_resolution(visit, figure, inches):
+    figure = visit("awkward").page.locator(figure).first
+    svg = ElementTree.fromstring(downloaded(figure.get_by_role("button", name="SVG")))
+    assert {"visual", "positive"} & {text.text for text in svg.findall(".//{*}text")}
+    image = Image.open(io.BytesIO(downloaded(figure.get_by_role("button", name="PNG"))))
+    assert image.width == pytest.approx(600 * inches, rel=0.01)
+    assert image.convert("L").getextrema()[0] < 80
+
+
+def test_a_phone_shows_every_figure_with_legible_text(visit):
+    page = visit("awkward").page
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("document.querySelector('svg').viewBox.baseVal.width < 400")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    sections = "Edges, Networks, Scenes, Contrasts, Lags, Overview, Quality checks, Methods"
+    assert page.locator("h2").all_text_contents() == sections.split(", ")
+    images = page.locator("img").evaluate_all(
+        "all => all.map(i => [i.width, i.naturalWidth, decodeURIComponent(i.src)])"
+    )
+    assert len(images) == 7
+    for width, natural, svg in images:
+        points = min(map(float, re.findall(r"font(?:-size)?: (?:\d00 )?([\d.]+)px", svg)))
+        assert width <= 390
+        assert points * 4 / 3 * width / natural >= 9
+    assert page.locator("svg .label").first.bounding_box()["height"] >= 9
+
+
+def test_print_shows_the_filter_every_column_and_the_folded_parts(visit):
+    section = visit("crowded")
+    page = section.page
+    section.get_by_label("intrinsic").uncheck()
+    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) <= 6
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4, less the margins.
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    said = "202 of 403 rows: significant, not intrinsic. The first 20 are shown."
+    assert section.locator("output").inner_text() == said
+    assert len(pairs(section)) == 20
+    assert page.locator("details:not([open])").count() == 0
+    assert max(page.locator("table").evaluate_all("all => all.map(t => t.offsetWidth)")) <= 688

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from intersubject.report import tables
+from intersubject.report.explorer import MOST_FOUND
 from intersubject.report.methods import describe_methods
 from intersubject.report.page import render_report
 from intersubject.results.records.conditional import Conditional, GroupConditional
@@ -50,15 +50,14 @@ def test_the_page_stays_small_at_400_regions_with_most_edges_significant():
     names = tuple(f"17Networks_RH_SalVentAttnA_ParOper_{index}" for index in range(400))
     results = located(edges_from(z, names), isfc=z / 40)
     page = render_report(replace(results, tests={f"scene:{n}": results.edges for n in range(9)}))
-    assert "The 8 scenes with the most edges are drawn" in page
     assert len(page.encode()) < 5e6
-    assert f"The strongest {tables.MOST_EDGES:,} of the" in page
+    assert f"the largest {MOST_FOUND:,} of the" in page
 
 
 def test_the_page_stays_small_at_voxel_size():
     page = render_report(located(sparse_edges(25_000, 100_000)))
     assert len(page.encode()) < 5e6
-    assert "Only edges with p &lt; 0.001 were saved" in page
+    assert "Only tests with p &lt; 0.001 were saved" in page
 
 
 def test_the_methods_follow_the_settings():
@@ -66,8 +65,8 @@ def test_the_methods_follow_the_settings():
 
     def methods(record, **changes):
         edges = replace(results.edges, record=record, **changes)
-        text, references = describe_methods(replace(results, edges=edges))
-        return " ".join([text, *references])
+        paragraphs, references = describe_methods(replace(results, edges=edges))
+        return " ".join([*paragraphs, *references])
 
     conditioning = {"mode": "sparse", "regions": 7, "components": 4}
     sparse = methods(GroupConditional(conditioning=conditioning, rows={"kept": 650}))

@@ -107,3 +107,16 @@ def everything():
     }
     arrays = {"isfc": z / 30, "strings": sparse.csr_array(np.where(np.abs(z) > 5, z, 0))}
     return Results(edges, summary, Question(analysis="group"), tests, tables, arrays)
+
+
+def crowded():
+    """Return a group with 200 large same-region edges, and three smaller ones between regions."""
+    names = tuple(f"Atlas_LH_Vis_{number}" for number in range(1, 201))
+    z = 0.5 * np.cos(np.arange(200 * 200)).reshape(200, 200)
+    z[np.diag_indices(200)] = np.linspace(20, 12, 200)
+    z[0, 9], z[4, 5], z[11, 119] = 9, -8, 7
+    edges = edges_from(z, names, group=True)
+    kinds = edges.statistics.extra["kind"]
+    kinds[edges.statistics.zscore == -8] = "intrinsic"
+    regions = region_info(names).assign(network=np.repeat(["visual", "motor"], 100))
+    return results_of(edges, tables=summary_tables(edges, regions))

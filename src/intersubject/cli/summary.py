@@ -1,35 +1,29 @@
 """The few lines that a command ends with."""
 
-from collections import defaultdict
-
+from intersubject.report import dataset, findings
+from intersubject.report.cautions import cautions
 from intersubject.results.bundle import Results
-from intersubject.wording import first_few
+from intersubject.wording import counted, first_few
+
+_MOST_TESTS = 20
 
 
 def summary_lines(results: Results) -> list[str]:
-    """Return what was analysed, what was found, and what the user should know."""
-    summary, rows = results.summary, results.summary["rows"]
-    kept = f", {rows['kept']:,} independent" if "kept" in rows else ""
-    lines = [
-        f"{len(summary['subjects'])} subjects, {rows['recorded']:,} rows{kept}",
-        results.edges.describe(),
-    ]
-    if results.edges.n_significant and "kinds" in summary:
-        lines.append("  " + ", ".join(f"{n:,} {kind}" for kind, n in summary["kinds"].items()))
-    lines += [f"  {name}: {test.n_significant:,}" for name, test in results.tests.items()][:20]
-    dropped: dict[str, dict[str, None]] = defaultdict(dict)
-    for item in summary["dropped"]:
-        dropped[item["what"]][item["name"]] = None
-    for what, names in dropped.items():
-        label = "rows of" if what == "rows" else f"{len(names)} {what}{'s' * (len(names) > 1)}:"
-        # ISC and ISFC still test a region in the subjects who have it.
-        partly = what == "region" and summary["analysis"] in ("isc", "isfc")
-        lines.append(
-            f"Left out {'of some subjects, ' * partly}{label} {first_few(list(names), 20)}"
-        )
-    if dropped:
-        lines.append("  (summary.json says why)")
-    if "subjects" in results.tables:
-        flagged = results.tables["subjects"][["subject", "flag"]].dropna().to_numpy()
-        lines += [f"Check {subject}: {flag}" for subject, flag in flagged if flag]
+    """Return the answer, what it rests on, and what the user should check."""
+    lines = [results.question.headline(results), *findings.paragraphs(results)]
+    for heading, found in findings.largest(results).items():
+        lines += [f"{heading}:", *(f"  {item.regions}: {item.effect}" for item in found)]
+    counts = [f"{name} {test.n_significant:,}" for name, test in results.tests.items()]
+    if counts:
+        lines.append(f"Significant in further tests: {first_few(counts, _MOST_TESTS)}")
+    sizes = ", ".join(f"{value} {label}" for label, value in dataset.facts(results).items())
+    lines += ["", f"Data: {sizes}", f"About: {findings.whom(results)}"]
+    for caution in cautions(results):
+        option = f" Add: {caution.options}" * bool(caution.options)
+        lines.append(f"Check: {caution.text} {caution.advice}".strip() + option)
+    for what in ("file", "column", "rows"):
+        names = dict.fromkeys(i["name"] for i in results.summary["dropped"] if i["what"] == what)
+        if names:
+            label = "rows of" if what == "rows" else f"{counted(len(names), what)}:"
+            lines.append(f"Left out {label} {first_few(names, 20)} (summary.json says why)")
     return lines

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -61,17 +61,18 @@ def plot_brain(
     Args:
         results: An `Analysis` or `Edges`.
         regions: As for `plot_isfc`. The MNI coordinates `x`, `y` and `z` are needed.
-        max_edges: The most edges. The strongest are drawn.
+        max_edges: The most lines, and the most rings. Those with the largest effects are drawn.
         ax: Where to draw.
     """
     view = View.of(results, regions)
     rows, columns = view.sides()
     first, second, values = view.found()
     ends = np.stack([rows.coordinates[first], columns.coordinates[second]], axis=1)
-    shown = np.flatnonzero(np.isfinite(ends).all(axis=(1, 2)))[:max_edges][::-1]
-    ends, weight = ends[shown], style.relative(values[shown])
+    located, ring = np.isfinite(ends).all(axis=(1, 2)), (ends[:, 0] == ends[:, 1]).all(axis=1)
+    shown = np.concatenate([np.flatnonzero(located & kind)[:max_edges] for kind in (~ring, ring)])
+    shown = shown[::-1]
+    ends, ring, weight = ends[shown], ring[shown], style.relative(values[shown])
     colours = np.array(style.edge_colours(values[shown]))
-    ring = (ends[:, 0] == ends[:, 1]).all(axis=1)
     ax = _glass(ax, np.r_[rows.coordinates, columns.coordinates])
     for projection in _PROJECTIONS:
         points = projection.place(ends)
@@ -82,7 +83,7 @@ def plot_brain(
         ax.plot(*points[~ring].reshape(-1, 2).T, "o", ms=2.5, mew=0, color=style.INK, zorder=4)
         sizes = 20 + 110 * weight[ring]
         x, y = points[ring, 0].T
-        ax.scatter(x, y, sizes, facecolors="none", edgecolors=colours[ring], zorder=3)
+        ax.scatter(x, y, sizes, facecolors="none", edgecolors=colours[ring], lw=0.7, zorder=1)
     itself = Line2D([], [], ls="", marker="o", mfc="none", mec=style.INK, label="same region")
     style.add_sign_legend(ax, itself)
     return ax
@@ -105,7 +106,7 @@ def plot_brain_map(
     """
     view = View.of(results, regions)
     if view.edges.regions_b is None:
-        (found,), values = view.edges.significant_entries()
+        (found, *_), values = view.edges.significant_entries()
         everywhere, label = (
             view.side(view.edges.regions_a).coordinates,
             view.edges.record.effect.name,
@@ -137,6 +138,23 @@ def plot_brain_map(
         )
     style.add_colourbar(ax, scale, label, width=0.014)
     return ax
+
+
+def glass_views() -> list[dict[str, Any]]:
+    """Return each view's `axes`, `outline` and `letters` for SVG, in millimetres with y down."""
+    views = []
+    for index, projection in enumerate(_PROJECTIONS):
+        outline = _outline(index)
+        points = (np.asarray(outline.vertices) - projection.shift) * (1, -1)
+        steps = [
+            f"{'M' if code == Path.MOVETO else ' '}{x:.1f},{y:.1f}"
+            for code, (x, y) in zip(np.asarray(outline.codes), points, strict=True)
+            if code != Path.STOP
+        ]
+        sides = projection.low[0] + 8, projection.high[0] - 8
+        letters = [(x, -65, mark) for x, mark in zip(sides, projection.marks, strict=True)]
+        views.append({"axes": projection.axes, "outline": "".join(steps), "letters": letters})
+    return views
 
 
 def _glass(ax: Axes | None, coordinates: Floats) -> Axes:

@@ -30,7 +30,7 @@ def plot_two_sided(
     Args:
         results: An `Analysis` or `Edges`.
         regions: As for `plot_isfc`.
-        max_regions: The most regions on a side. Those with the strongest edges are drawn.
+        max_regions: The most regions on a side. Those with the largest effects are drawn.
         ax: Where to draw.
     """
     view = View.of(results, regions)
@@ -93,7 +93,7 @@ def plot_degree(
     ax = style.prepare(ax)
     ax.barh(np.arange(len(degree)), degree, 0.65, color=style.ACCENT)
     ax.set_yticks(np.arange(len(degree)), style.shortened(degree.index), **style.VERBATIM)
-    ax.set(xlabel="significant edges", ylim=(max(len(degree), 5) - 0.4, -0.6))
+    ax.set(xlabel=f"significant {view.edges.unit}s", ylim=(max(len(degree), 5) - 0.4, -0.6))
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if degree.empty:
         style.say_empty(ax)
@@ -115,9 +115,10 @@ def plot_regions(
     if edges.regions_b is not None:
         raise InputError("These are tests of edges, not of single regions; use plot_edges.")
     side = view.side(edges.regions_a)
-    (found,), _ = edges.significant_entries()
-    (positions,) = edges.statistics.index
-    values, passes = edges.statistics.effect, np.isin(positions, found)
+    index, shape = edges.statistics.index, edges.statistics.shape
+    found = np.ravel_multi_index(edges.significant_entries()[0], shape)
+    positions, passes = index[0], np.isin(np.ravel_multi_index(index, shape), found)
+    values = edges.statistics.effect
     ax = style.prepare(ax, (8, 3.5))
     ax.axhline(0, color=style.FAINT, linewidth=0.8, zorder=0)
     many = len(values) > _MOST_VECTOR_POINTS

@@ -15,7 +15,6 @@ from intersubject.results.records.correlation import Correlation
 
 _MOST_PIXELS = 500
 _MOST_MARKERS = 1500
-_MOST_NAMED = 30
 
 
 def plot_isfc(
@@ -66,9 +65,9 @@ def plot_edges(
     view = View.of(results, regions)
     rows, columns = view.sides()
     first, second, values = view.found(mirrored=True)
-    # The strongest edges are drawn last, on top.
+    # The largest edges are drawn last, on top.
     y, x, values = rows.rank[first][::-1], columns.rank[second][::-1], values[::-1]
-    shape = np.array(view.edges.statistics.shape)
+    shape = np.array(view.edges.statistics.shape[:2])
     ax = style.prepare(ax, (6, 5), frame=True)
     scale = style.signed_scale(values)
     # The palest colours are left out: a weak edge must not pass for none.
@@ -109,17 +108,19 @@ def plot_networks(networks: Results | pd.DataFrame, *, ax: Axes | None = None) -
     ax = style.prepare(ax, (5.5, 4.5), frame=True)
     top = 100 * density.max() or 1
     scale = ax.imshow(image, "Blues", vmin=0, vmax=top, interpolation="none", aspect="auto")
-    size = min(style.SMALL + 1, 110 / max(image.shape))
+    # Where the cells are too small for counts that can be read, only the stars are drawn.
+    cell = 72 * style.inches(ax)[0] / len(columns)
+    roomy = cell >= 0.65 * style.SMALL * len(f"{table['n_significant'].max()}*")
     for row, column, count, passes in zip(
         y, x, table["n_significant"], table["significant"], strict=True
     ):
-        if count and size >= 5:
+        if count and (roomy or passes):
             ax.text(
                 column,
                 row,
-                f"{count}{'*' * bool(passes)}",
+                f"{count if roomy else ''}{'*' * bool(passes)}",
                 color="white" if image[row, column] > 0.55 * top else style.INK,
-                fontsize=size,
+                fontsize=style.SMALL,
                 fontweight="bold" if passes else "normal",
                 ha="center",
                 va="center",
@@ -127,14 +128,14 @@ def plot_networks(networks: Results | pd.DataFrame, *, ax: Axes | None = None) -
     _name_ticks(ax.yaxis, np.arange(len(rows)), list(rows))
     _name_ticks(ax.xaxis, np.arange(len(columns)), list(columns))
     ax.spines[:].set_visible(False)
-    style.add_colourbar(ax, scale, "% of possible edges")
+    style.add_colourbar(ax, scale, "% of those possible")
     return ax
 
 
 def label_regions(axis: Axis, side: Side) -> None:
     """Mark the networks along an axis, or failing those, as many regions as fit."""
     if not side.networks:
-        step = 1 if len(side.order) <= _MOST_NAMED else -(-len(side.order) // 10)
+        step = 1 if len(side.order) * _line(axis) <= 1 else -(-len(side.order) // 10)
         places = np.arange(0, len(side.order), step)
         return _name_ticks(axis, places, side.labels[side.order[places]].tolist())
     sizes = np.array(list(side.networks.values()))
@@ -144,8 +145,20 @@ def label_regions(axis: Axis, side: Side) -> None:
         axis.axes.get_xaxis_transform if axis is axis.axes.xaxis else axis.axes.get_yaxis_transform
     )
     draw(ends[:-1], 0, 1, transform=across(), colors=style.MUTED, linewidths=0.4)
-    roomy = sizes >= sizes.sum() / 60
-    _name_ticks(axis, (ends - sizes / 2)[roomy], np.array(list(side.networks))[roomy].tolist())
+    # The largest networks are named first, and the others where their names do not overlap.
+    centres = ends - sizes / 2
+    named: list[int] = []
+    gap = sizes.sum() * _line(axis)
+    for network in np.argsort(-sizes, kind="stable"):
+        if all(abs(centres[network] - centres[other]) >= gap for other in named):
+            named.append(network)
+    named.sort()
+    _name_ticks(axis, centres[named], np.array(list(side.networks))[named].tolist())
+
+
+def _line(axis: Axis) -> float:
+    """Return the share of an axis that one line of text takes."""
+    return style.SMALL / 72 / style.inches(axis.axes)[0 if axis is axis.axes.xaxis else 1]
 
 
 def _name_ticks(axis: Axis, places: np.ndarray, names: list[str]) -> None:
@@ -157,7 +170,7 @@ def _name_ticks(axis: Axis, places: np.ndarray, names: list[str]) -> None:
 def _frame(ax: Axes, view: View, rows: Side, columns: Side) -> None:
     label_regions(ax.yaxis, rows)
     label_regions(ax.xaxis, columns)
-    height, width = view.edges.statistics.shape
+    height, width = view.edges.statistics.shape[:2]
     ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
     ax.set_aspect("equal" if 0.5 <= height / width <= 2 else "auto")
     if not view.edges.symmetric:

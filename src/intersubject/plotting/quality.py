@@ -12,12 +12,14 @@ from intersubject.plotting import style
 from intersubject.plotting.view import Source, View, table_of
 from intersubject.results.bundle import Results
 
-_MOST_NAMED = 40
+_INCHES_A_NAME = 0.13
 _QQ_POINTS_A_TAIL = 150
 
 
 def plot_subjects(subjects: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw each subject's mean ISC with the others, lowest first. Flagged subjects are crosses.
+
+    Everyone is named if there is room, and otherwise those who are flagged.
 
     Args:
         subjects: An `Analysis`, or its `subjects` table.
@@ -32,10 +34,21 @@ def plot_subjects(subjects: Results | pd.DataFrame, *, ax: Axes | None = None) -
     ax.plot(places[~flagged], values[~flagged], "o", ms=5, color=style.ACCENT)
     ax.plot(places[flagged], values[flagged], "X", ms=7, color=style.POSITIVE)
     ax.update_datalim([(0, 0.1)])  # Or values that are all but zero would fill the axis.
-    named = places[:: -(-len(table) // _MOST_NAMED)]
-    labels = style.shortened(table["subject"].iloc[named], 12)
-    ax.set_xticks(named, labels, rotation=90 * (len(table) > 4), **style.VERBATIM)
     ax.set(ylabel="mean ISC", xlim=(-0.7, len(table) - 0.3))
+    names = np.array(style.shortened(table["subject"], 12))
+    room = int(style.inches(ax)[0] / _INCHES_A_NAME)
+    if len(table) <= room:
+        ax.set_xticks(places, names, rotation=90 * (len(table) > 4), **style.VERBATIM)
+        return ax
+    named = places[flagged][:room]
+    # Names are moved apart as little as will let them be read, with a line to each one's point.
+    apart = len(table) / room * np.arange(len(named))
+    spread = np.minimum(np.maximum.accumulate(named - apart), len(table) - 1 - apart[-1:]) + apart
+    ax.set_xticks(spread, names[named], rotation=90, **style.VERBATIM)
+    ax.set_ylim(bottom=(floor := ax.get_ylim()[0] - 0.1 * np.ptp(ax.get_ylim())))
+    feet = np.minimum(values[named], 0)
+    ax.plot([spread, named], [np.full(len(named), floor), feet], color=style.MUTED, linewidth=0.5)
+    ax.set_xlabel(f"{len(table)} subjects, lowest first")
     return ax
 
 

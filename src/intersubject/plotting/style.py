@@ -15,7 +15,7 @@ from intersubject.arrays import Floats
 POSITIVE, NEGATIVE, ACCENT = "#D55E00", "#0072B2", "#47657f"
 INK, MUTED, FAINT = "#1f2933", "#6b7580", "#d5dae0"
 DIVERGING = "RdBu_r"
-SMALL = 8.5
+SMALL = 9
 # Matplotlib would otherwise read what lies between two dollar signs in a name as a formula.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": SMALL}
 

@@ -97,11 +97,13 @@ class View:
         return Side.of(names, self.regions)
 
     def found(self, mirrored: bool = False) -> tuple[Indices, Indices, Floats]:
-        """Return significant edges' rows, columns and values, strongest first.
+        """Return significant edges' rows, columns and values, largest effect first.
 
         With `mirrored`, a group's edge between two regions is followed by its mirror image.
         """
-        (rows, columns), values = self.edges.significant_entries()
+        (rows, columns, *_), values = self.edges.significant_entries()
+        order = np.argsort(-np.abs(values), kind="stable")
+        rows, columns, values = rows[order], columns[order], values[order]
         if not (mirrored and self.edges.symmetric):
             return rows, columns, values
         new = np.c_[np.ones(len(rows), bool), rows != columns]

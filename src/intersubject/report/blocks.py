@@ -62,13 +62,20 @@ class Tests:
 
     Attributes:
         title: Its heading, which may be empty.
-        edges: The test.
+        edges: The test, or several of one kind by name.
         regions: As `tables["regions"]`. Its `x`, `y` and `z` are taken to be MNI millimetres.
+        by: What the names of several tests are names of, such as "scene".
     """
 
     title: str
-    edges: Edges
+    edges: Edges | Mapping[str, Edges]
     regions: pd.DataFrame | None = None
+    by: str = "test"
+
+    @property
+    def members(self) -> dict[str, Edges]:
+        """The tests by name. A single one has the name ""."""
+        return {"": self.edges} if isinstance(self.edges, Edges) else dict(self.edges)
 
 
 Block = str | Plot | Table | Tests

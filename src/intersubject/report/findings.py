@@ -1,83 +1,158 @@
-"""What was found, in plain words."""
+"""What was found, in plain words: the first screen of the page."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from intersubject.report.cells import as_text, heading
+from intersubject.report.dataset import independent_rows, n_subjects
+from intersubject.report.ranking import (
+    end_columns,
+    interval_columns,
+    levels,
+    main_tests,
+    ranked,
+    region_details,
+)
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
+from intersubject.results.records.conditional import Whitened
+from intersubject.results.records.correlation import Correlation
 from intersubject.thresholds.results import POWER
-from intersubject.wording import counted, first_few
+from intersubject.wording import counted
+
+_NAMED = 3
 
 
-def n_subjects(results: Results) -> int | None:
-    """Return the number of subjects, where it is known."""
-    return len(results.summary.get("subjects") or ()) or results.edges.record.n_subjects
+class Finding(NamedTuple):
+    """One significant test: its regions, where they lie, and its effect with an interval."""
 
-
-def row_counts(results: Results) -> dict[str, Any]:
-    """Return what became of the rows, as far as it is known."""
-    return results.summary.get("rows") or results.edges.record.rows
+    regions: str
+    place: str
+    effect: str
 
 
 def paragraphs(results: Results) -> list[str]:
-    """Return what the finding means, and how large an effect could have been seen."""
-    edges = results.edges
+    """Return the answer: the question's own words, or else the count of what passed."""
+    own = list(results.question.findings(results))
+    return own if results.coupling is not None and own else [outcome(results.edges), *own]
+
+
+def outcome(edges: Edges) -> str:
+    """Return how many tests passed, and of which kinds."""
     tested = counted(edges.statistics.n_tests, edges.unit)
     passed = f"{edges.n_significant:,}" if edges.n_significant else "none"
-    text = f"Of {tested} tested, {passed} passed at {edges.error_rate}."
-    if edges.regions_b is not None and edges.n_significant:
-        text += _composition(edges)
-    texts = [text, *results.question.findings(results), *edges.record.meaning()]
-    if sensitivity := _sensitivity(results):
-        texts.insert(len(texts) if edges.n_significant else 1, sensitivity)
-    return texts
+    return f"Of {tested} tested, {passed} passed at {edges.error_rate}.{_composition(edges)}"
 
 
-def cautions(results: Results) -> list[str]:
-    """Return what a reader should know before relying on the result."""
-    notes = []
-    subjects = results.tables.get("subjects")
-    if subjects is not None and "flag" in subjects:
-        flagged = subjects[subjects["flag"].astype(object).fillna("").astype(bool)]
-        notes += [
-            f"{first_few(group['subject'])}: {flag if isinstance(flag, str) else 'flagged'}"
-            for flag, group in flagged.groupby("flag", sort=False, observed=True)
-        ][:5]
-    notes += results.edges.record.cautions()
-    if results.edges.cutoff is not None:
-        notes.append(
-            f"Only edges with p < {results.edges.cutoff:.2g} were saved. The error rate still "
-            "counts every test."
+def largest(results: Results) -> dict[str, list[Finding]]:
+    """Return the largest findings of the level to trust, under a heading for each kind."""
+    level = levels(results)[0]
+    details, lists = region_details(level.tables.get("regions")), {}
+    for edges in main_tests(level):
+        for title, frame in _kinds(edges, ranked(edges), level):
+            rows = frame.head(_NAMED).to_dict("records")
+            if rows:
+                title = f"{title}, by {edges.record.effect.name}"
+                lists[title] = [_finding(row, edges, details) for row in rows]
+    return lists
+
+
+def whom(results: Results) -> str:
+    """Return whom the leading test's findings are about."""
+    record, count = main_tests(levels(results)[0])[0].record, n_subjects(results)
+    these = f"these {count} people" if count else "these people"
+    if independent_rows(results) and not record.population:
+        return "The population that the samples were drawn from: each row counts as one draw."
+    if record.population:
+        return (
+            f"The population that {these} were drawn from. The tests allow for differences "
+            "between people, so findings should recur in a new sample."
         )
-    return notes
-
-
-def facts(results: Results) -> dict[str, str]:
-    """Return the size of the study, by label."""
-    edges, summary, rows = results.edges, results.summary, row_counts(results)
-    sides = dict.fromkeys(edges.degree(side).count() for side in ("a", "b"))
-    numbers = {
-        "subjects": n_subjects(results),
-        "regions tested": " × ".join(f"{count:,}" for count in sides),
-        "runs": len(summary.get("runs") or ()),
-        "rows recorded": rows.get("recorded"),
-        "independent rows": rows.get("kept"),
-        "TR": summary.get("tr") and f"{summary['tr']:g} s",
-    }
-    return {
-        label: value if isinstance(value, str) else f"{value:,.0f}"
-        for label, value in numbers.items()
-        if value and (label, value) != ("runs", 1)
-    }
-
-
-def glossary(edges: Edges) -> dict[str, str]:
-    """Return the meaning of the edge table's columns and classes."""
-    terms = {edges.record.effect.name: edges.record.effect.meaning}
     return (
-        terms | {"q": "the p-value adjusted for the false discovery rate"} | edges.record.glossary()
+        f"Only {these}. The tests do not allow for differences between people, so they do not "
+        "show that a finding would recur in others."
     )
+
+
+def sensitivity(results: Results) -> str:
+    """Return how large an effect the leading test could have found; "" if that is not known."""
+    edges = main_tests(levels(results)[0])[0]
+    sizes = [edges.detectable()]
+    if edges.symmetric:
+        same = _same_region(edges, edges.statistics.index)
+        sizes = [edges.detectable(among) for among in (~same, same)]
+    if not np.isfinite(sizes[0]):
+        return ""
+    size = f"about {sizes[0]:.2g}"
+    if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
+        size += f" ({sizes[-1]:.2g} for a region with itself)"
+    # Resampled z-scores level off for large effects, so the size is only a lower bound.
+    size += " or more" * edges.record.resampled
+    text = (
+        f"A {edges.record.effect.name} of {size} would have been found {POWER:.0%} of the time, "
+        "even as the only true one."
+    )
+    if edges.n_significant:
+        return f"{text} Weaker ones may exist and have been missed."
+    return f"{text} These data cannot tell whether weaker ones exist."
+
+
+def negatives(edges: Edges) -> Iterator[str]:
+    """Yield what the negative links among the findings mean, if there are any."""
+    record, count = edges.record, int((edges.significant_entries()[1] < 0).sum())
+    linking = isinstance(record, Whitened | Correlation) and edges.regions_b is not None
+    if not (count and linking) or record.between:
+        return
+    text = f"Of the significant {edges.unit}s, {count:,} {'is' if count == 1 else 'are'} negative: "
+    if isinstance(record, Correlation):
+        yield text + (
+            "one region rises when the other falls. Removing the global signal, or an average "
+            "reference, can make such correlations."
+        )
+    else:
+        yield text + (
+            "when one region is high, the other is lower than the remaining regions predict. Their "
+            "plain correlation may still be positive, and this is no evidence of inhibition."
+        )
+
+
+def _kinds(edges: Edges, found: pd.DataFrame, level: Results) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the findings worth naming. Links within each brain are no finding of the study."""
+    if edges is level.coupling:
+        yield "Largest couplings", found
+    elif edges.regions_b is None or edges.record.between:
+        yield f"Largest {'differences' if edges.record.between else 'effects'}", found
+    else:
+        same = found["region_a"] == found["region_b"]
+        intrinsic = found["kind"] == "intrinsic" if "kind" in found else False
+        if level.coupling is None:
+            yield f"Largest {edges.unit}s between different regions", found[~(same | intrinsic)]
+        yield f"Largest same-region {edges.unit}s", found[same]
+
+
+def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame) -> Finding:
+    names = list(dict.fromkeys(row[column] for column in end_columns(edges)))
+    places = [_place(known) for _, known in details.reindex(names).iterrows()]
+    regions = " with ".join(f"region {name}" if name.isdigit() else name for name in names)
+    labelled = [name for name in (*edges.statistics.axes, "lag") if pd.notna(row.get(name))]
+    regions += "".join(
+        f", {heading(name)} {as_text(row[name])}" for name in dict.fromkeys(labelled)
+    )
+    low, high = (row[column] for column in interval_columns(edges))
+    effect = as_text(row[edges.record.effect.column])
+    if np.isfinite([low, high]).all():
+        effect += f" (95% interval {as_text(low)} to {as_text(high)})"
+    return Finding(regions, "; ".join(filter(None, places)), effect)
+
+
+def _place(region: pd.Series) -> str:
+    words = [str(region["network"])] if pd.notna(region["network"]) else []
+    if region[["x", "y", "z"]].notna().all():
+        words.append("at " + ", ".join(str(round(region[axis])) for axis in "xyz") + " mm")
+    return " ".join(words)
 
 
 def _same_region(edges: Edges, index: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -86,10 +161,10 @@ def _same_region(edges: Edges, index: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def _composition(edges: Edges) -> str:
+    if not edges.n_significant or set(edges.regions_a).isdisjoint(edges.regions_b or ()):
+        return ""
     same = int(_same_region(edges, edges.significant_entries()[0]).sum())
     others = edges.n_significant - same
-    if set(edges.regions_a).isdisjoint(edges.regions_b or ()):
-        return ""
     if not others:
         return " Each joins a region to itself."
     text = (
@@ -105,29 +180,5 @@ def _composition(edges: Edges) -> str:
             "intrinsic": "that connections within each brain can account for",
         }
         parts = [f"{kinds[kind]:,} {words}" for kind, words in meanings.items() if kind in kinds]
-        text += f" ({', and '.join(parts)})"
+        text += f" ({', and '.join(parts)})" * bool(parts)
     return text + "."
-
-
-def _sensitivity(results: Results) -> str:
-    edges = results.edges
-    sizes = [edges.detectable()]
-    if edges.symmetric:
-        same = _same_region(edges, edges.statistics.index)
-        sizes = [edges.detectable(among) for among in (~same, same)]
-    if not np.isfinite(sizes[0]):
-        return ""
-    size = f"about {sizes[0]:.2g}"
-    if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
-        size += f" ({sizes[-1]:.2g} for a region with itself)"
-    effect = edges.record.effect.name
-    if edges.record.resampled:
-        # Resampled z-scores level off for large effects, so the size is only a lower bound.
-        return (
-            f"To be found {POWER:.0%} of the time, a lone {edges.unit} needed a {effect} of "
-            f"{size}, or more. Weaker ones may exist and have been missed."
-        )
-    return (
-        f"A lone {edges.unit} with a {effect} of {size} would have been found {POWER:.0%} of "
-        "the time. Weaker ones may exist and have been missed."
-    )

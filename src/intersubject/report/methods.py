@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from intersubject.report.findings import n_subjects, row_counts
+from intersubject.report import dataset
+from intersubject.report.ranking import main_tests
 from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
 from intersubject.results.record import Source
 from intersubject.wording import counted
 
@@ -20,40 +22,62 @@ _HOLM = Source(
 )
 
 
-def describe_methods(results: Results) -> tuple[str, list[str]]:
-    """Return the paragraph, and the works that it cites."""
-    record, question = results.edges.record, results.question
-    parts = _data(results), record.methods(), question.methods(results), _errors(results)
-    text = " ".join(sentence for part in parts for sentence in part)
-    sources = {*record.sources, *question.sources, _FDR, _HOLM}
-    return text, sorted(source.reference for source in sources if source.citation in text)
+def describe_methods(results: Results) -> tuple[list[str], list[str]]:
+    """Return a paragraph for each level of the analysis, and the works that they cite."""
+    said: set[str] = set()
+    paragraphs, sources = [], {_FDR, _HOLM}
+    for level in [results] if results.coarse is None else [results, results.coarse]:
+        opening = _data(results) if level is results else _clusters(level)
+        sentences = dict.fromkeys([*opening, *_tests(level)])
+        paragraphs.append(" ".join(sentence for sentence in sentences if sentence not in said))
+        said.update(sentences)
+        sources.update(level.question.sources, *(e.record.sources for e in main_tests(level)))
+    paragraphs = [dataset.without_folders(text, results) for text in paragraphs]
+    cited = [source for source in sources if any(source.citation in text for text in paragraphs)]
+    return paragraphs, sorted(source.reference for source in cited)
 
 
 def _data(results: Results) -> Iterator[str]:
-    summary, subjects = results.summary, n_subjects(results)
-    sizes = []
-    if recorded := row_counts(results).get("recorded"):
+    summary, subjects = results.summary, dataset.n_subjects(results)
+    noun, sizes = dataset.row_noun(results), [f"{dataset.n_regions(results.edges)} regions"]
+    if recorded := dataset.row_counts(results).get("recorded"):
         runs = len(summary.get("runs") or ())
-        sizes.append(counted(recorded, "row") + f" in {runs} runs" * (runs > 1))
-    if summary.get("tr"):
-        sizes.append(f"TR {summary['tr']:g} s")
-    yield (
-        f"Data{f' from {subjects} subjects' if subjects else ''}"
-        f"{' (' + '; '.join(sizes) + ')' if sizes else ''} were analysed with "
-        + f"intersubject {summary.get('version') or ''}".strip()
-        + "."
-    )
+        sizes.append(counted(recorded, noun) + f" in {runs} runs" * (runs > 1))
+    if sampling := dataset.sampling(results):
+        sizes.append(" ".join(sampling))
+    whose = f" from {subjects} subjects" * bool(subjects and not dataset.independent_rows(results))
+    program = f"intersubject {summary.get('version') or ''}".strip()
+    yield f"Data{whose} ({'; '.join(sizes)}) were analysed with {program}."
+    if untested := int(results.edges.degree().isna().sum()):
+        yield f"Another {counted(untested, 'region')} could not be tested."
     if trimmed := sum(summary.get("trimmed") or ()):
-        yield f"Runs were trimmed at their start ({counted(trimmed, 'row')} over all runs)."
+        yield f"Runs were trimmed at their start ({counted(trimmed, noun)} over all runs)."
     yield from summary.get("steps", ())
 
 
-def _errors(results: Results) -> Iterator[str]:
-    edges = results.edges
+def _clusters(level: Results) -> Iterator[str]:
+    yield from level.summary.get("steps", ())
+    yield (
+        f"The {dataset.n_regions(level.edges)} clusters were analysed as follows, and otherwise "
+        "as above."
+    )
+
+
+def _tests(level: Results) -> Iterator[str]:
+    tests = main_tests(level)[::-1]
+    for edges in tests:
+        yield from edges.record.methods()
+    yield from level.question.methods(level)
+    for edges in tests:
+        yield _error_rate(edges, "couplings" if edges is level.coupling else f"{edges.unit}s")
+    counts = [level.tables.get(name, ()) for name in ("networks", "coupling_networks")]
+    if any("n_possible" in table for table in counts):
+        yield "Counts between networks were tested by permuting the regions' network labels."
+
+
+def _error_rate(edges: Edges, tested: str) -> str:
     procedure: Source | str = _FDR
     if edges.fwer is not None:
         procedure = _HOLM if edges.statistics.pvalue_fwer is None else "maximum statistic"
     tests = counted(edges.statistics.n_tests, "test")
-    yield f"Significance was set at {edges.error_rate} over {tests} ({procedure})."
-    if "networks" in results.tables:
-        yield "Counts of edges between networks were tested by permuting regions' network labels."
+    return f"Significance of {tested} was set at {edges.error_rate} over {tests} ({procedure})."

@@ -1,15 +1,18 @@
 """The report: one self-contained page."""
 
-from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from intersubject.report import findings, tables
-from intersubject.report.blocks import Block, Plot, Table, Tests
-from intersubject.report.figures import MOST_DRAWN, draw_figures, draw_plot
+from intersubject.plotting.brain import glass_views
+from intersubject.report import blocks, dataset, findings
+from intersubject.report.cautions import cautions
+from intersubject.report.cells import PRINTED_ROWS, grid_of, smallest_p
+from intersubject.report.explorer import explorer_of
+from intersubject.report.figures import drawn
+from intersubject.report.layout import sections_of
+from intersubject.report.ledger import provenance_tables
 from intersubject.report.methods import describe_methods
-from intersubject.report.sections import added_sections
 from intersubject.results.bundle import Results
 
 
@@ -22,44 +25,32 @@ def render_report(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    added = list(added_sections(results))
-    if any(section.key == "networks" and section.replaces for section in added):
-        kept = {name: table for name, table in results.tables.items() if name != "networks"}
-        results = replace(results, tables=kept)
-    figures = draw_figures(results)
-    methods, references = describe_methods(results)
-    context: dict[str, Any] = {
-        "title": results.question.title(results),
-        "headline": results.question.headline(results),
-        "findings": findings.paragraphs(results),
-        "cautions": findings.cautions(results),
-        "facts": findings.facts(results),
-        "unit": results.edges.unit,
-        "figures": figures,
-        "added": [(part, list(map(_shown, part.blocks))) for part in added if part.blocks],
-        "most_drawn": MOST_DRAWN,
-        "edge_table": tables.edge_table(results.edges, tables.MOST_EDGES, tables.MOST_OTHERS),
-        "edge_note": tables.edge_note(results.edges),
-        "glossary": findings.glossary(results.edges),
-        "further": tables.further_tests(results),
-        "rows": tables.rows_table(results),
-        "subjects": tables.saved_table(results, "subjects"),
-        "networks": tables.network_table(results),
-        "dropped": tables.dropped_table(results),
-        "settings": tables.settings_table(results),
-        "inputs": tables.inputs_table(results),
-        "methods": methods,
-        "references": references,
-        "version": results.summary.get("version"),
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "drawn": drawn,
+        "explorer": explorer_of,
+        "grid": partial(grid_of, smallest_p=smallest_p(results.edges.record)),
     }
-    return environment.get_template("page.html").render(context)
-
-
-def _shown(block: Block) -> tuple[str, str, Any]:
-    if isinstance(block, Plot):
-        return "plot", block.title, draw_plot(block)
-    if isinstance(block, Table):
-        return "table", block.title, tables._table(block.frame.rename(columns=block.headings))
-    if isinstance(block, Tests):
-        return "table", block.title, tables.edge_table(block.edges, 200, 20)
-    return "text", "", block
+    environment.tests |= {
+        "plot": lambda block: isinstance(block, blocks.Plot),
+        "table": lambda block: isinstance(block, blocks.Table),
+    }
+    environment.globals |= {"half": blocks.HALF, "printed_rows": PRINTED_ROWS}
+    methods, references = describe_methods(results)
+    return environment.get_template("page.html").render(
+        title=results.question.title(results),
+        dataset=dataset.dataset_name(results),
+        headline=results.question.headline(results),
+        paragraphs=findings.paragraphs(results),
+        largest=findings.largest(results),
+        whom=findings.whom(results),
+        sensitivity=findings.sensitivity(results),
+        facts=dataset.facts(results),
+        cautions=cautions(results),
+        sections=sections_of(results),
+        methods=methods,
+        references=references,
+        provenance=provenance_tables(results),
+        views=glass_views(),
+        version=results.summary.get("version") or "",
+    )

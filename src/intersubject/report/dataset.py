@@ -1,0 +1,95 @@
+"""What was analysed, in words that fit the recording and that give no folder away."""
+
+import re
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import Any
+
+from intersubject.report.ranking import levels
+from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
+from intersubject.thresholds.report import SHORTEST_TR
+
+_UNINFORMATIVE = re.compile(r"(sub|ses|dyad)-.*|func|eeg|meg|nirs|data|derivatives|raw|/|\.\.|.:")
+_ENTITIES = {"task": "task", "ses": "session", "atlas": "atlas", "seg": "atlas"}
+
+
+def input_paths(results: Results) -> list[PurePosixPath]:
+    """Return the inputs' paths, whichever system they were saved on."""
+    inputs = results.summary.get("inputs") or ()
+    return [PurePosixPath(item["path"].replace("\\", "/")) for item in inputs]
+
+
+def dataset_name(results: Results) -> str:
+    """Return the folder that most inputs share, and the task; or "" if neither is known."""
+    paths, entities = input_paths(results), results.summary.get("entities") or {}
+    folders = Counter(
+        next((part for part in path.parts[-2::-1] if not _UNINFORMATIVE.fullmatch(part)), "")
+        for path in paths
+    )
+    names = [folder for folder, _ in folders.most_common(1) if folder]
+    names += [f"{word} {entities[key]}" for key, word in _ENTITIES.items() if entities.get(key)]
+    return ", ".join(names)
+
+
+def without_folders(text: str, results: Results) -> str:
+    """Take the inputs' folders out of a text. The page is passed around, and they are private."""
+    folders = {folder for path in input_paths(results) for folder in path.parents if folder.name}
+    for folder in sorted(map(str, folders), key=len, reverse=True):
+        for written in (f"{folder}/", f"{folder}/".replace("/", "\\")):
+            text = text.replace(written, "")
+    return text
+
+
+def n_subjects(results: Results) -> int | None:
+    """Return the number of subjects, where it is known."""
+    return len(results.summary.get("subjects") or ()) or results.edges.record.n_subjects
+
+
+def n_regions(edges: Edges) -> str:
+    """Return how many regions were tested, on each side if the sides differ."""
+    sides = dict.fromkeys(edges.degree(side).count() for side in ("a", "b"))
+    return " × ".join(f"{count:,}" for count in sides)
+
+
+def row_counts(results: Results) -> dict[str, Any]:
+    """Return what became of the rows, as far as it is known."""
+    return results.summary.get("rows") or results.edges.record.rows
+
+
+def independent_rows(results: Results) -> bool:
+    """Return whether the rows were separate samples, and no time series."""
+    return getattr(results.edges.record, "independent", False)
+
+
+def row_noun(results: Results) -> str:
+    """Return what one row of the data is."""
+    return "sample" if independent_rows(results) else "time point"
+
+
+def sampling(results: Results) -> tuple[str, str] | None:
+    """Return the name and the value of the time between rows, as the recording's field gives it."""
+    if not (tr := results.summary.get("tr")):
+        return None
+    return ("TR", f"{tr:g} s") if tr >= SHORTEST_TR else ("sampling rate", f"{1 / tr:.4g} Hz")
+
+
+def facts(results: Results) -> dict[str, str]:
+    """Return the size of the study, by label."""
+    rows, runs = row_counts(results), len(results.summary.get("runs") or ())
+    numbers = {
+        "data sets" if independent_rows(results) else "subjects": n_subjects(results),
+        **{
+            "regions" if level is results else "clusters": n_regions(level.edges)
+            for level in levels(results)
+        },
+        "runs": runs if runs > 1 else None,
+        f"{row_noun(results)}s": rows.get("recorded"),
+        "independent after whitening": None if independent_rows(results) else rows.get("kept"),
+    }
+    shown = {
+        label: value if isinstance(value, str) else f"{value:,.0f}"
+        for label, value in numbers.items()
+        if value
+    }
+    return shown | dict([rate] if (rate := sampling(results)) else [])

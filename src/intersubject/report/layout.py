@@ -1,0 +1,153 @@
+"""The page's sections: the standard ones, and those that an analysis adds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from intersubject.report import charts, findings
+from intersubject.report.blocks import Block, Section, Table, Tests
+from intersubject.report.ledger import quality_tables
+from intersubject.report.ranking import levels, main_tests
+from intersubject.report.sections import added_sections
+from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
+from intersubject.results.records.correlation import Correlation
+from intersubject.wording import first_few
+
+_COUNTS_ARE_NO_TEST = (
+    "Counts are not a comparison. A longer scene gives more findings, and an edge that passes in "
+    "one scene and not in another need not differ between them."
+)
+_NOT_COMPARED = (
+    " These results hold no test of differences, so they cannot tell whether the scenes differ. "
+    "The command `intersubject contrast` tests that."
+)
+
+
+def sections_of(results: Results) -> list[Section]:
+    """Return the sections that have something to show, in order."""
+    added = list(added_sections(results))
+    standard = {section.key: section for section in _standard(results, added)}
+    new = []
+    for section in added:
+        if (usual := standard.get(section.key)) is None:
+            new.append(section)
+        elif section.replaces:
+            standard[section.key] = section
+        else:
+            standard[section.key] = replace(usual, blocks=[*section.blocks, *usual.blocks])
+    ordered = list(standard.values())
+    place = list(standard).index("findings") + 1
+    return [section for section in (*ordered[:place], *new, *ordered[place:]) if section.blocks]
+
+
+def _standard(results: Results, added: list[Section]) -> Iterator[Section]:
+    first, *others = levels(results)
+    leading = main_tests(first)[0]
+    title = _title(first, leading, results)
+    yield Section("findings", title, list(_test_blocks(first, leading)))
+    yield Section("networks", "Networks", list(_networks(first, leading)))
+    yield from _further_tests(results, added)
+    if leading is not first.edges:
+        blocks = [findings.outcome(first.edges), *_test_blocks(first, first.edges)]
+        yield Section("edges", _title(first, first.edges, results), blocks)
+    overview = [
+        plot for edges in main_tests(first) for plot in charts.overview_charts(first, edges)
+    ]
+    yield Section("overview", "Overview", [*overview, *charts.correlation_chart(first)])
+    for level in others:
+        title = "Single regions" if level is results else "Clusters"
+        yield Section("level", title, list(_other_level(level, results)))
+    checks = [*charts.quality_charts(results, leading), *quality_tables(results)]
+    yield Section("quality", "Quality checks", checks)
+
+
+def _title(level: Results, edges: Edges, results: Results) -> str:
+    title = "Couplings" if edges is level.coupling else f"{edges.unit.capitalize()}s"
+    return f"{title} of clusters" if level is results.coarse else title
+
+
+def _test_blocks(level: Results, edges: Edges) -> Iterator[Block]:
+    if meaning := " ".join([*edges.record.meaning(), *findings.negatives(edges)]):
+        yield meaning
+    yield Tests("", edges, level.tables.get("regions"))
+    if edges is main_tests(level)[0]:
+        yield from _members(level)
+
+
+def _members(level: Results) -> Iterator[Table]:
+    if "members" in level.tables:
+        regions = level.tables["members"].groupby("cluster", sort=False, observed=True)["region"]
+        table = regions.agg(size="size", regions=lambda names: first_few(names, 60))
+        yield Table("What each cluster holds", table.reset_index(), folded=True)
+
+
+def _other_level(level: Results, results: Results) -> Iterator[Block]:
+    yield "The same data at another resolution, with an error rate of its own for each test."
+    for edges in main_tests(level):
+        title = _title(level, edges, results)
+        if edges.n_significant:
+            yield Tests(title, edges, level.tables.get("regions"))
+        else:
+            yield f"{title}: {findings.outcome(edges)}"
+    yield from _members(level)
+
+
+def _networks(level: Results, edges: Edges) -> Iterator[Block]:
+    coupled = edges is level.coupling
+    table = level.tables.get("coupling_networks" if coupled else "networks")
+    # Nearly every plain correlation passes, so counts of them say nothing.
+    if table is None or "n_possible" not in table or isinstance(edges.record, Correlation):
+        return
+    if len(found := table[table["n_significant"] > 0].sort_values("p", kind="stable")):
+        yield charts.network_chart(table, "coupling" if coupled else edges.unit)
+        shown = found.drop(columns="p_fwer" if edges.fwer is None else "q")
+        headings = {"n_significant": "found", "expected": "by chance"}
+        yield Table("Counts against chance", shown, "Grey rows are not significant.", headings)
+
+
+def _further_tests(results: Results, added: list[Section]) -> Iterator[Section]:
+    """Yield a section for each family of tests named `FAMILY:NAME`, and one for all others."""
+    shown = [
+        edges
+        for section in added
+        for block in section.blocks
+        if isinstance(block, Tests)
+        for edges in block.members.values()
+    ]
+    families: dict[str, dict[str, Edges]] = defaultdict(dict)
+    for name, edges in results.tests.items():
+        if edges not in shown and edges is not results.edges:
+            family, _, member = name.partition(":") if ":" in name else ("", "", name)
+            families[family][member] = edges
+    regions = results.tables.get("regions")
+    yield Section("scenes", "Scenes", list(_scenes(results, families)))
+    lags = results.tables.get("lags", ())
+    blocks: dict[str, list[Block]] = {"contrast": [], "lag": []}
+    if len(lags):
+        blocks["lag"] += [charts.lag_chart(lags), Table("Each lag", lags)]
+    single = families.pop("", {})
+    for family, tests in families.items():
+        blocks.setdefault(family, []).append(Tests("", tests, regions, family))
+    for family, parts in blocks.items():
+        yield Section(f"{family}s", f"{family.capitalize()}s", parts)
+    yield Section("tests", "Further tests", [Tests(*test, regions) for test in single.items()])
+
+
+def _scenes(results: Results, families: dict[str, dict[str, Edges]]) -> Iterator[Block]:
+    """Yield the scenes' blocks, differences first, and take their tests out of `families`."""
+    if "scene" not in families:
+        return
+    compared = len(results.tables.get("scene_differences", ())) > 0
+    yield _COUNTS_ARE_NO_TEST + _NOT_COMPARED * (not compared)
+    if compared:
+        yield Table("Do the scenes differ?", results.tables["scene_differences"])
+    if "scenes" in results.tables:
+        scenes = results.tables["scenes"].dropna(axis="columns", how="all")
+        yield Table("Each scene", scenes, headings={"rows": "independent time points"})
+    for family, title in (
+        ("coupling", "Couplings in each scene"),
+        ("scene", "Edges in each scene"),
+    ):
+        if tests := families.pop(family, None):
+            yield Tests(title, tests, results.tables.get("regions"), "scene")

@@ -1,0 +1,47 @@
+"""Which tests the page leads with, and the order of their findings."""
+
+import numpy as np
+import pandas as pd
+
+from intersubject.results.bundle import Results
+from intersubject.results.edges import Edges
+
+
+def levels(results: Results) -> list[Results]:
+    """Return the analyses of regions and of any clusters, the one to trust first."""
+    if results.coarse is None:
+        return [results]
+    trusted = getattr(results.question, "trusted", lambda _: results)(results)
+    return [results, results.coarse] if trusted is results else [results.coarse, results]
+
+
+def main_tests(level: Results) -> list[Edges]:
+    """Return a level's couplings, if it has them, and then its main test."""
+    return [level.edges] if level.coupling is None else [level.coupling, level.edges]
+
+
+def ranked(edges: Edges, others: int = 0) -> pd.DataFrame:
+    """Return the significant tests, largest effect first, then the `others` of smallest p."""
+    frame = edges.head(edges.n_significant + others)
+    frame = frame[frame["p"].notna()]
+    size = frame[edges.record.effect.column].abs().where(frame["significant"])
+    return frame.iloc[np.argsort(-size.to_numpy(float), kind="stable")]
+
+
+def interval_columns(edges: Edges) -> list[str]:
+    """Return the columns that hold the ends of the effect's own interval."""
+    effect = edges.record.effect
+    stem = effect.column if effect.estimate else "ci"
+    return [f"{stem}_low", f"{stem}_high"]
+
+
+def end_columns(edges: Edges) -> list[str]:
+    """Return the columns that name a test's regions."""
+    return ["region"] if edges.regions_b is None else ["region_a", "region_b"]
+
+
+def region_details(regions: pd.DataFrame | None) -> pd.DataFrame:
+    """Return each region's `network`, `x`, `y` and `z` by name, missing where not known."""
+    known = pd.DataFrame() if regions is None else regions
+    known = known.set_index("region") if "region" in known else known
+    return known.rename(index=str).reindex(columns=["network", "x", "y", "z"])
