@@ -1,13 +1,14 @@
 from io import BytesIO
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import intersubject as isa
 from intersubject import plotting
 from intersubject.errors import InputError
-from tests.results.examples import edges_from, everything, named, planted, region_info
+from tests.results.examples import crowded, edges_from, everything, named, planted, region_info
 
 OF_RESULTS = sorted({*plotting.__all__} - {"plot_cv", "plot_path", "plot_regions"})
 
@@ -89,3 +90,25 @@ def test_the_cv_curve_is_lowest_at_the_chosen_penalty(ax):
 def test_a_plot_says_what_it_lacks(name, message, ax):
     with pytest.raises(InputError, match=message):
         getattr(plotting, name)(edges_from(planted(3, [(0, 1)])), ax=ax)
+
+
+def test_rings_do_not_crowd_out_lines_and_the_largest_are_drawn(ax):
+    results = crowded()
+    statistics = results.edges.statistics
+    statistics.effect[statistics.zscore == 7] = 0.99
+    plotting.plot_brain(results, max_edges=1, ax=ax)
+    lines, rings = ax.collections[:2]
+    places = results.tables["regions"][["x", "z"]].to_numpy()
+    np.testing.assert_allclose(lines.get_segments(), [places[[11, 119]]])
+    np.testing.assert_allclose(rings.get_offsets(), places[:1])
+
+
+@pytest.mark.parametrize(("n_subjects", "n_named"), [(30, 30), (200, 3)])
+def test_everyone_is_named_or_else_all_who_are_flagged(n_subjects, n_named, ax):
+    table = pd.DataFrame({"subject": named(n_subjects), "flag": ""})
+    table["leave_one_out_isc"] = np.linspace(0, 0.4, n_subjects)
+    table.loc[[0, 1, n_subjects - 1], "flag"] = "low"
+    plotting.plot_subjects(table, ax=ax)
+    labels = [label.get_text() for label in ax.get_xticklabels()]
+    assert (len(labels), labels[:2], labels[-1]) == (n_named, ["r0", "r1"], f"r{n_subjects - 1}")
+    assert np.diff(ax.get_xticks()).min() >= n_subjects / 40

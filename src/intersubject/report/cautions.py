@@ -21,11 +21,13 @@ class Caution(NamedTuple):
         text: What was noticed.
         advice: What to do.
         options: What to add to the command in order to do it.
+        python: The same in Python.
     """
 
     text: str
     advice: str = ""
     options: str = ""
+    python: str = ""
 
 
 def cautions(results: Results) -> list[Caution]:
@@ -52,12 +54,14 @@ def _subjects(results: Results) -> Iterator[Caution]:
         ]
         seem = f"{len(listed)} of {len(subjects)} subjects {'seem' if len(listed) > 1 else 'seems'}"
         advice = "Check when the stimulus began in their recordings, or have the shifts corrected."
-        yield Caution(f"{seem} shifted in time: {', '.join(listed)}.", advice, "--realign")
+        text = f"{seem} shifted in time: {', '.join(listed)}."
+        yield Caution(text, advice, "--realign", "isa.realign(subjects)")
     others = subjects["subject"][(flags != "") & ~shifted].map(str)
     for flag, names in others.groupby(flags, sort=False):
         text = f"{len(names)} of {len(subjects)} subjects flagged ({flag}): {', '.join(names)}."
         advice = "Check their recordings, and see whether the findings hold without them."
-        yield Caution(text, advice, " ".join(f"--exclude {shlex.quote(name)}" for name in names))
+        options = " ".join(f"--exclude {shlex.quote(name)}" for name in names)
+        yield Caution(text, advice, options, f"isa.read_study(files, exclude={names.tolist()})")
 
 
 def _shift(flag: str, lag: int) -> str:
@@ -73,7 +77,7 @@ def _left_out(results: Results) -> Iterator[Caution]:
     if lines := names.get("line"):
         text = f"Narrow lines that the recordings share were removed, at {first_few(lines, 12)}."
         advice = "If they are responses, as in frequency tagging, keep them."
-        yield Caution(text, advice, "--keep-lines")
+        yield Caution(text, advice, "--keep-lines", "keep_lines=True")
     for what in ("subject", "dyad", "run", "scene", "region"):
         if left := names.get(what):
             text = f"Left out in whole or in part, {len(left):,} {what}{'s' * (len(left) > 1)}: "

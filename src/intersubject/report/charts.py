@@ -29,7 +29,8 @@ def overview_charts(level: Results, edges: Edges) -> Iterator[Plot]:
         caption = "Filled points are significant."
         yield Plot("Every region", caption, alt, draw, (HALF, 3.8), (0.75, 1.15, 0.1, 0.3))
         return
-    if not edges.n_significant:
+    # Where most tests pass, a figure of those that do says nothing that the plain matrix does not.
+    if not 0 < edges.n_significant <= _crowd(edges):
         return
     found = counted(edges.n_significant, f"significant {edges.unit}")
     values = edges.significant_entries()[1]
@@ -132,6 +133,11 @@ def _by_region(results: Results) -> Iterator[Plot]:
         room = _room(View.of(results, None).side(tuple(edges.degree().index)).labels, 24)
         draw = partial(plotting.plot_degree, results, max_regions=_MOST_BARS)
         yield Plot("Best-connected regions", caption, alt, draw, size, (room, 0.55, 0.3, 0.1))
+
+
+def _crowd(edges: Edges) -> float:
+    plain = isinstance(edges.record, Correlation) and not edges.record.between
+    return edges.statistics.n_tests / 2 if plain and edges.cutoff is None else np.inf
 
 
 def _span(values: np.ndarray) -> str:

@@ -114,7 +114,7 @@ def _regions(edges: Edges, names: np.ndarray, details: pd.DataFrame) -> dict[str
 
 def _note(edges: Edges, n_found: int, n_listed: int, n_rows: int) -> str:
     found, others = counted(n_found, f"significant {edges.unit}"), n_rows - n_listed
-    rest = f"the {counted(others, edges.unit)} with the smallest p-values"
+    rest = f"the {others:,} with the smallest p-value{'s' * (others > 1)}"
     if not n_found:
         return f"None is significant at {edges.error_rate}. These are {rest}."
     held = f"the {found}" if n_listed == n_found else f"the largest {n_listed:,} of the {found}"

@@ -13,8 +13,10 @@ from intersubject.report.ranking import (
     interval_columns,
     levels,
     main_tests,
+    network_counts,
     ranked,
     region_details,
+    unit_of,
 )
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
@@ -37,7 +39,8 @@ class Finding(NamedTuple):
 def paragraphs(results: Results) -> list[str]:
     """Return the answer: the question's own words, or else the count of what passed."""
     own = list(results.question.findings(results))
-    return own if results.coupling is not None and own else [outcome(results.edges), *own]
+    texts = own if results.coupling is not None and own else [outcome(results.edges), *own]
+    return [f"{texts[0]} {commonest_networks(results)}".strip(), *texts[1:]]
 
 
 def outcome(edges: Edges) -> str:
@@ -58,6 +61,23 @@ def largest(results: Results) -> dict[str, list[Finding]]:
                 title = f"{title}, by {edges.record.effect.name}"
                 lists[title] = [_finding(row, edges, details) for row in rows]
     return lists
+
+
+def commonest_networks(results: Results) -> str:
+    """Return the pairs of networks that the leading test's findings most often join, or ""."""
+    level = levels(results)[0]
+    edges = main_tests(level)[0]
+    if (table := network_counts(level, edges)) is None or edges.n_significant <= _NAMED:
+        return ""
+    pairs = [
+        f"within {row.network_a}"
+        if row.network_a == row.network_b
+        else f"between {row.network_a} and {row.network_b}"
+        for row in table.itertuples()
+    ]
+    counts = table["n_significant"].set_axis(pairs).nlargest(_NAMED)
+    listed = ", ".join(f"{pair} ({count:,})" for pair, count in counts[counts > 0].items())
+    return f"By network, {unit_of(level, edges)}s are commonest {listed}." * bool(listed)
 
 
 def whom(results: Results) -> str:

@@ -7,11 +7,10 @@ from dataclasses import replace
 from intersubject.report import charts, findings
 from intersubject.report.blocks import Block, Section, Table, Tests
 from intersubject.report.ledger import quality_tables
-from intersubject.report.ranking import levels, main_tests
+from intersubject.report.ranking import levels, main_tests, network_counts, unit_of
 from intersubject.report.sections import added_sections
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
-from intersubject.results.records.correlation import Correlation
 from intersubject.wording import first_few
 
 _COUNTS_ARE_NO_TEST = (
@@ -20,7 +19,7 @@ _COUNTS_ARE_NO_TEST = (
 )
 _NOT_COMPARED = (
     " These results hold no test of differences, so they cannot tell whether the scenes differ. "
-    "The command `intersubject contrast` tests that."
+    "A contrast of the two conditions tests that."
 )
 
 
@@ -63,7 +62,7 @@ def _standard(results: Results, added: list[Section]) -> Iterator[Section]:
 
 
 def _title(level: Results, edges: Edges, results: Results) -> str:
-    title = "Couplings" if edges is level.coupling else f"{edges.unit.capitalize()}s"
+    title = f"{unit_of(level, edges).capitalize()}s"
     return f"{title} of clusters" if level is results.coarse else title
 
 
@@ -94,13 +93,10 @@ def _other_level(level: Results, results: Results) -> Iterator[Block]:
 
 
 def _networks(level: Results, edges: Edges) -> Iterator[Block]:
-    coupled = edges is level.coupling
-    table = level.tables.get("coupling_networks" if coupled else "networks")
-    # Nearly every plain correlation passes, so counts of them say nothing.
-    if table is None or "n_possible" not in table or isinstance(edges.record, Correlation):
+    if (table := network_counts(level, edges)) is None:
         return
     if len(found := table[table["n_significant"] > 0].sort_values("p", kind="stable")):
-        yield charts.network_chart(table, "coupling" if coupled else edges.unit)
+        yield charts.network_chart(table, unit_of(level, edges))
         shown = found.drop(columns="p_fwer" if edges.fwer is None else "q")
         headings = {"n_significant": "found", "expected": "by chance"}
         yield Table("Counts against chance", shown, "Grey rows are not significant.", headings)

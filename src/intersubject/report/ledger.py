@@ -28,7 +28,8 @@ def quality_tables(results: Results) -> Iterator[Block]:
         lost = counts["recorded"] - counts.get("startup", 0) - round(counts["kept"])
         counts = counts | {"lost": max(lost, 0)}
     rows = [(label, round(counts[key])) for key, label in _ROW_COUNTS.items() if counts.get(key)]
-    yield from _listing(title, rows, title.lower(), "number")
+    if len(rows) > 1:
+        yield from _listing(title, rows, title.lower(), "number")
     names = defaultdict(list)
     for item in results.summary.get("dropped") or ():
         # A file that was left out may lie in a folder that holds no input.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from intersubject.report import dataset
-from intersubject.report.ranking import main_tests
+from intersubject.report.ranking import main_tests, network_counts, unit_of
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.record import Source
@@ -69,9 +69,8 @@ def _tests(level: Results) -> Iterator[str]:
         yield from edges.record.methods()
     yield from level.question.methods(level)
     for edges in tests:
-        yield _error_rate(edges, "couplings" if edges is level.coupling else f"{edges.unit}s")
-    counts = [level.tables.get(name, ()) for name in ("networks", "coupling_networks")]
-    if any("n_possible" in table for table in counts):
+        yield _error_rate(edges, f"{unit_of(level, edges)}s")
+    if network_counts(level, tests[-1]) is not None:
         yield "Counts between networks were tested by permuting the regions' network labels."
 
 

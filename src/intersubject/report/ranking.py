@@ -5,6 +5,7 @@ import pandas as pd
 
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
+from intersubject.results.records.correlation import Correlation
 
 
 def levels(results: Results) -> list[Results]:
@@ -18,6 +19,19 @@ def levels(results: Results) -> list[Results]:
 def main_tests(level: Results) -> list[Edges]:
     """Return a level's couplings, if it has them, and then its main test."""
     return [level.edges] if level.coupling is None else [level.coupling, level.edges]
+
+
+def network_counts(level: Results, edges: Edges) -> pd.DataFrame | None:
+    """Return the table of a test's counts between networks, if it has one worth showing."""
+    table = level.tables.get("coupling_networks" if edges is level.coupling else "networks")
+    # Nearly every plain correlation passes, so counts of them say nothing.
+    counts = table is not None and "n_possible" in table
+    return table if counts and not isinstance(edges.record, Correlation) else None
+
+
+def unit_of(level: Results, edges: Edges) -> str:
+    """Return what one of a level's tests is of."""
+    return "coupling" if edges is level.coupling else edges.unit
 
 
 def ranked(edges: Edges, others: int = 0) -> pd.DataFrame:

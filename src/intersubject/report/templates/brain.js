@@ -1,5 +1,5 @@
 // The rows of a table of tests, drawn on a glass brain. Lengths are millimetres.
-const COLOURS = { positive: "#D55E00", negative: "#0072B2", ink: "#1f2933", intrinsic: "#6b7580", outline: "#b4bcc5" };
+const COLOURS = { positive: "#D55E00", negative: "#0072B2", ink: "#1f2933", intrinsic: "#3e4c59", outline: "#b4bcc5" };
 const MOST_OF_A_CLASS = 150;
 const MOST_POINTS = 1000;
 const MOST_LABELS = 9;
@@ -31,10 +31,10 @@ function largestOfEachMark(rows) {
 }
 
 function drawMark(parent, mark, [[x, y], [x2, y2] = []], colour, weight) {
-  if (mark === "point") return shape(parent, "circle", { cx: x, cy: y, r: 1 + 2.6 * weight, fill: colour, stroke: "white", "stroke-width": 0.3 });
-  if (mark === "ring") return shape(parent, "circle", { cx: x, cy: y, r: 1.8 + 2.4 * weight, fill: "none", stroke: colour, "stroke-width": 0.5 });
+  if (mark === "point") return shape(parent, "circle", { cx: x, cy: y, r: 1 + 2.6 * weight, fill: colour, "fill-opacity": 0.3 + 0.7 * weight, stroke: "white", "stroke-width": 0.3 });
+  if (mark === "ring") return shape(parent, "circle", { cx: x, cy: y, r: 1.8 + 2.4 * weight, fill: "none", stroke: colour, "stroke-width": 0.4, "stroke-opacity": 0.7 });
   const dashes = mark === "dashed" ? { "stroke-dasharray": "2 1.5", stroke: COLOURS.intrinsic } : {};
-  return shape(parent, "line", { x1: x, y1: y, x2, y2, stroke: colour, "stroke-width": 0.3 + 1.2 * weight, ...dashes });
+  return shape(parent, "line", { x1: x, y1: y, x2, y2, stroke: colour, "stroke-width": 0.25 + 1.05 * weight, ...dashes });
 }
 
 // Name each region in the first view that has room, or with `everywhere`, in all that have.
@@ -93,7 +93,8 @@ function drawBrain(figure, listed, chosen, { unit, effect }, choose, printing) {
   const located = (row) => row.ends.every((region) => region.place);
   const significant = listed.filter((row) => !row.faded);
   const rows = largestOfEachMark(significant.filter(located));
-  const top = Math.max(...rows.map((row) => Math.abs(row.effect)));
+  // Rows come class by class, smallest first, so each class's last is its largest.
+  const tops = Object.fromEntries(rows.map((row) => [markOf(row), Math.abs(row.effect) || 1]));
   const picked = chosen && located(chosen) ? chosen : null;
   drawOutlines(svg, layout);
   const marks = shape(svg, "g", { opacity: picked ? 0.2 : 0.85 });
@@ -103,11 +104,12 @@ function drawBrain(figure, listed, chosen, { unit, effect }, choose, printing) {
     shape(mark, "title", {}, `${[...new Set(row.ends)].map((region) => region.name).join(" with ")}: ${row.effect}`);
     mark.onclick = () => choose({ row });
   });
-  for (const row of rows) draw(marks, row, Math.abs(row.effect) / top);
+  for (const row of rows) draw(marks, row, Math.abs(row.effect) / tops[markOf(row)]);
+  const joined = new Set(rows.filter((row) => row.ends[0] !== row.ends.at(-1)).flatMap((row) => row.ends));
   for (const region of new Set(rows.filter((row) => row.ends.length > 1).flatMap((row) => row.ends))) {
     for (const view of VIEWS.keys()) {
       const [cx, cy] = pointOf(region, view, layout);
-      const dot = shape(marks, "circle", { cx, cy, r: 0.9, stroke: "transparent", "stroke-width": 2, class: "region" });
+      const dot = shape(marks, "circle", { cx, cy, r: 0.9, "fill-opacity": Number(joined.has(region)), stroke: "transparent", "stroke-width": 2, class: "region" });
       shape(dot, "title", {}, region.name);
       dot.onclick = () => choose({ region });
     }
@@ -121,6 +123,8 @@ function drawBrain(figure, listed, chosen, { unit, effect }, choose, printing) {
   const drawn = `${share}${count(significant.length)} significant ${unit}${significant.length === 1 ? "" : "s"} in the table`;
   const which = share ? `: those of each class with the largest ${effect}, where regions have coordinates` : "";
   const oneBrain = rows[0]?.ends.length > 1 ? " Both ends are drawn in one brain, though they lie in different people." : "";
-  figure.querySelector(".drawn").textContent = `${drawn}${which}. Bolder marks are larger.${oneBrain}`;
+  const effects = rows.map((row) => row.effect);
+  const scale = rows.length > 1 ? ` Values run from ${Math.min(...effects)} to ${Math.max(...effects)}; within a class, bolder marks are larger.` : "";
+  figure.querySelector(".drawn").textContent = `${drawn}${which}.${scale}${oneBrain}`;
   svg.setAttribute("aria-label", `A brain from behind, the side and above with ${drawn}. Named: ${labelled.map((region) => region.label).join(", ")}.`);
 }

@@ -1,0 +1,144 @@
+"""What the page says, and in which order."""
+
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from intersubject.cli.summary import summary_lines
+from intersubject.report import blocks, dataset, findings, layout
+from intersubject.report.cautions import cautions
+from intersubject.report.explorer import explorer_of
+from intersubject.report.ledger import quality_tables
+from intersubject.report.page import render_report
+from intersubject.results.records.conditional import GroupConditional
+from tests.results.examples import crowded, edges_from, everything, planted, results_of
+
+
+def table_of(edges):
+    columns = explorer_of(blocks.Tests("", edges)).grid.columns
+    return pd.DataFrame({c["heading"]: np.array(c["texts"])[c["codes"]] for c in columns})
+
+
+def with_summary(results, **entries):
+    return replace(results, summary=results.summary | entries)
+
+
+def test_findings_are_named_and_placed_and_leave_out_intrinsic_edges():
+    results = crowded()
+    different, same = findings.largest(results).values()
+    assert [item.regions for item in different] == [
+        "Atlas_LH_Vis_1 with Atlas_LH_Vis_10",
+        "Atlas_LH_Vis_12 with Atlas_LH_Vis_120",
+    ]
+    x, y, z = results.tables["regions"].loc[0, ["x", "y", "z"]].map(round)
+    assert (same[0].regions, same[0].place) == ("Atlas_LH_Vis_1", f"visual at {x}, {y}, {z} mm")
+    assert "commonest within visual (102), within motor (100)" in findings.paragraphs(results)[0]
+
+
+def test_the_largest_effect_comes_first_whatever_its_p_value():
+    edges = edges_from(planted(4, [(0, 1), (1, 2), (2, 3)]))
+    edges.statistics.effect[edges.statistics.zscore == 10] = -0.9
+    assert edges.head(1)["region_a"][0] == "r0"
+    assert table_of(edges)["region A"][:3].tolist() == ["r2", "r0", "r1"]
+    assert next(iter(findings.largest(results_of(edges)).values()))[0].regions == "r2 with r3"
+
+
+def test_an_effect_lies_within_its_own_interval_and_negative_ones_are_explained():
+    edges = edges_from(planted(4, [(0, 1), (1, 2)]))
+    table = table_of(edges)[["95% low", "partial correlation", "95% high"]].astype(float)
+    assert (np.diff(table[:2], axis=1) > 0).all()
+    assert "1 is negative: when one region is high" in render_report(results_of(edges))
+
+
+@pytest.mark.parametrize(("method", "bound"), [(None, "< 1e-6"), ("time-shift", "< 0.001")])
+def test_p_values_stop_where_error_rates_are_unmeasured(method, bound):
+    table = table_of(edges_from(np.array([[38.0, 0.1], [3.0, 0.2]]), method=method))
+    assert table["p"][:2].tolist() == [bound, "0.003"]
+    assert table["q"][0] == bound
+
+
+@pytest.mark.parametrize(("population", "phrase"), [(True, "population"), (False, "Only these 3")])
+def test_the_page_says_whom_findings_are_about(population, phrase):
+    results = everything()
+    edges = replace(results.edges, record=GroupConditional(population=population))
+    assert phrase in findings.whom(replace(results, edges=edges))
+
+
+def test_every_flag_is_given_with_its_direction_the_total_and_an_option():
+    lags = [2, -3, 4, -5, 6, -7, 8, 0, 0, 0]
+    flags = [f"seems shifted by {abs(lag)} rows" for lag in lags[:7]]
+    flags += ["does not follow the others"] * 2 + [""]
+    subjects = pd.DataFrame({"subject": [*"abcdefgh", "i j", "k"], "lag": lags, "flag": flags})
+    shifted, astray = cautions(results_of(everything().edges, tables={"subjects": subjects}))
+    assert shifted.text.startswith("7 of 10 subjects seem shifted in time: a (2 rows late), b (3 ")
+    assert shifted.text.endswith("f (7 rows early), g (8 rows late).")
+    assert (shifted.options, astray.options) == ("--realign", "--exclude h --exclude 'i j'")
+
+
+def test_the_counts_of_time_points_add_up():
+    counts = next(quality_tables(everything())).frame["number"].tolist()
+    assert counts == [700, 10, 40, 650, 2]
+
+
+@pytest.mark.parametrize("folder", ["/home/ann lee/secret/", "C:\\Users\\ann lee\\secret\\"])
+def test_the_data_set_is_named_and_its_folders_are_not(folder):
+    paths = [folder + f"film/sub-{n}/func/bold.tsv".replace("/", folder[-1]) for n in (1, 2)]
+    results = with_summary(
+        everything(),
+        inputs=[{"path": path, "sha256": "ab"} for path in paths],
+        entities={"task": "sherlock"},
+        steps=[f"Confounds came from {folder}motion.tsv."],
+        settings={"events": f"{folder}events.tsv"},
+        dropped=[
+            {"what": "file", "name": f"{folder}other/x.tsv", "reason": "is no time series"},
+            {"what": "rows", "name": paths[0], "reason": f"are not in {paths[1]}"},
+        ],
+    )
+    page = render_report(results)
+    assert "film, task sherlock" in page
+    assert not re.search("ann lee|secret", page)
+
+
+def test_fast_recordings_are_described_by_their_rate():
+    results = with_summary(everything(), tr=1 / 125)
+    assert dataset.facts(results)["sampling rate"] == "125 Hz"
+    assert not re.search(
+        r"\bTR\b|volume|scanner", re.sub(r'src="[^"]*"', "", render_report(results))
+    )
+
+
+def test_scenes_without_a_test_of_differences_are_not_compared():
+    results = everything()
+    (scenes,) = (part for part in layout.sections_of(results) if part.key == "scenes")
+    assert "cannot tell whether the scenes differ" in scenes.blocks[0]
+
+
+def test_alt_text_says_what_each_figure_shows():
+    alts = re.findall(r'alt="([^"]*)"', html.unescape(render_report(everything())))
+    assert "A matrix of 6 significant edges, 3 of them negative, from -0.4 to 0.45." in alts
+    assert any(alt.endswith("The lowest is <img src=x>.") for alt in alts)
+
+
+def test_an_analysis_adds_opens_and_replaces_sections(monkeypatch):
+    results = everything()
+    added = [
+        blocks.Section("mine", "Mine", [blocks.Tests("", results.tests["contrast:a/b"])]),
+        blocks.Section("networks", "Means", ["signed"], replaces=True),
+        blocks.Section("quality", "Unused", ["first"]),
+        blocks.Section("empty", "Empty", []),
+    ]
+    monkeypatch.setattr(layout, "added_sections", lambda _: added)
+    sections = {section.title: section.blocks for section in layout.sections_of(results)}
+    assert [*sections] == ["Edges", "Mine", "Means", "Scenes", "Lags", "Overview", "Quality checks"]
+    assert (sections["Means"], sections["Quality checks"][0]) == (["signed"], "first")
+    assert len(sections["Quality checks"]) > 1
+
+
+def test_a_command_ends_with_the_answer_first():
+    lines = summary_lines(everything())
+    assert lines[0] == everything().question.headline(everything())
+    assert any(line.endswith("Add: --exclude '<img src=x>'") for line in lines)
