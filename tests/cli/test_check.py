@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,21 @@ def test_check_describes_the_study(tmp_path):
     alone = invoke(check, tmp_path / "sub-1_run-1.csv")
     assert "Rows      20" in alone.output
     assert isinstance(alone.exception, InputError)
+
+
+def test_check_stays_brief_for_a_large_study_and_names_who_is_shifted(tmp_path):
+    rng = np.random.default_rng(0)
+    stack = rng.normal(size=(300, 120, 12)) + rng.normal(size=(120, 12))
+    stack[17] = np.roll(stack[17], 3, axis=0)
+    for index, values in enumerate(stack):
+        values[: index % 7] = np.nan
+    np.savez(tmp_path / "a.npz", timeseries=stack, subjects=[f"p{i}" for i in range(300)])
+    output = invoke(check, tmp_path).output
+    assert len(output.splitlines()) < 25
+    for fact in "Shifted   p17 (3 rows late)\n", "294 others", "128 others like these":
+        assert fact in output
+    assert 100 < int(re.search(r"120, of which (\d+) independent", output)[1]) < 120
+    assert invoke(check, tmp_path, "--all").output.count("p299") == 2
 
 
 def test_a_command_gets_the_shared_options_beside_its_own():

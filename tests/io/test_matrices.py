@@ -156,3 +156,51 @@ def test_truncated_files_get_one_line(tmp_path, name, share):
     with pytest.raises(InputError, match=f"{name}: the file is (empty|truncated)") as caught:
         read_timeseries(path, orientation="time-by-region")
     assert "\n" not in str(caught.value)
+
+
+def test_conn_conditions_lose_their_covariates(tmp_path):
+    save_v5(
+        tmp_path / "ROI_Subject001_Condition002.mat",
+        data=[*STACK[0].T[:2, :, None], STACK[1][:, :6], np.zeros((70, 0)), STACK[2][:, :1]],
+        names=[*NAMES[:2], "head motion", "scrubbing", "respiration"],
+        xyz=[np.ones(3), np.zeros(3), *[np.full(3, np.nan)] * 3],
+    )
+    study = read_study(tmp_path)
+    assert (study.regions[0], len(study.dropped)) == (tuple(NAMES[:2]), 3)
+
+
+def test_hdf5_datasets(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["film/bold"], file["film/design"] = STACK[0].T, STACK[1]
+        file["film/bold"].attrs.update({"regions": NAMES, "TR": 1.5})
+    study = read_study(tmp_path / "a.h5", orientation="region-by-time")
+    assert (study.regions[0], study.tr) == (tuple(NAMES), 1.5)
+    assert_allclose(study.data[0], STACK[0])
+    assert study.dropped[0].name.endswith("variable film/design")
+    assert_allclose(read_timeseries(tmp_path / "a.h5", variable="/film/design"), STACK[1])
+
+    with h5py.File(tmp_path / "b.hdf5", "w") as file:
+        for number, values in enumerate(STACK):
+            file[f"sub-{number}/timeseries"], file[f"sub-{number}/fc"] = values, np.eye(12)
+    study = read_study(tmp_path / "b.hdf5")
+    assert study.subjects == ("sub-0", "sub-1", "sub-2")
+    assert_allclose(study.data, STACK)
+
+
+def test_one_stack_a_group(tmp_path):
+    np.save(tmp_path / "patients.npy", STACK[:2])
+    np.save(tmp_path / "controls.npy", STACK[2:])
+    study = read_study(tmp_path, orientation="subject-by-time-by-region")
+    assert study.participants["group"].to_dict() == {
+        "controls subject 1": "controls",
+        "patients subject 1": "patients",
+        "patients subject 2": "patients",
+    }
+    assert_allclose(study.data, STACK[[2, 0, 1]])
+
+
+def test_one_signal_with_a_row_a_subject(tmp_path):
+    np.savez(tmp_path / "a.npz", pupil=STACK[:, :, 0], subjects=["x", "y", "z"])
+    study = read_study(tmp_path / "a.npz", orientation="subject-by-time")
+    assert study.subjects == ("x", "y", "z")
+    assert_allclose(study.data, STACK[:, :, :1])

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from intersubject.errors import InputError
 from intersubject.io.read import read_timeseries
+from intersubject.study.read import read_study
 
 NAMES = ["LH_Vis", "Précuneus", "RH Mot", "=1+1", "<b>x"]
 CLEAN = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 5)).round(4), columns=NAMES)
@@ -47,6 +48,10 @@ SAME = {
     "utf-16": CSV.encode("utf-16"),
     "padded cells": CSV.replace(",", " , "),
     "typographic minus": CSV.replace("-", "−"),
+    "a wrapped name": CSV.replace("RH Mot", '"RH\nMot"'),
+    "some units": lines(HEADER, "%,-,-,-,-", *ROWS),
+    "trigger": CLEAN.assign(STI101=[0, 4, 0] * 10).to_csv(index=False),
+    "packet counter": CLEAN.assign(n=np.arange(30) % 16).to_csv(index=False),
     "titles": lines("Pilot study, 2024", "TR,2,,,", "", HEADER, *ROWS),
     "comments": lines("# made by hand", HEADER, *ROWS[:5], "# pause", *ROWS[5:]),
     "commented header": "# " + CSV,
@@ -130,6 +135,10 @@ BAD = {
     lines("0.1,oops,0.3,0.4,0.5", *ROWS): "line 1.*oops",
     lines(HEADER, *(row + " mV" for row in ROWS)): "line 2.*mV",
     lines(HEADER, *ROWS, "Total,1,2,3,4"): "line 32.*Total",
+    lines("a,b", *(f"{i / 4} µV,0.5" for i in range(9))): "line 2, column 'a'.*µV",
+    lines("roi,bold", *["V1,0.5", "MT,0.7"] * 9): "pivot",
+    lines("subject,v1", "1,0.5", ",0.1", ",0.3", "2,0.9", ",0.2", ",0.6"): "no subject",
+    lines("0", "0.31", "0.2", "0.07", "0.5"): "--no-header",
     CSV + CSV: "line 32 repeats the header",
     lines("a,b,a,c,d", *ROWS): "more than one region is named 'a'",
     lines("a,b,c,d", *ROWS): "4 names but the rows have 5",
@@ -193,7 +202,11 @@ def test_afni_1d_layouts(read):
     commented = lines(
         "#File\tSub-brick", f"\t\t#\t{means}", *(f"#f.nii\t0[?]\n\t\t\t{r}" for r in rows)
     )
-    assert_allclose(read(commented, "a.1D")[[f"Mean_{i}" for i in range(5)]], CLEAN)
+    pd.testing.assert_frame_equal(
+        read(commented, "a.1D"), CLEAN.set_axis([f"Mean_{i}" for i in range(5)], axis=1)
+    )
+    narrow = lines("#File\tSub-brick", "\t\t#\tMean_3\tMean_8", *["#f.nii\t0[?]\n\t\t\t.5\t.7"] * 4)
+    assert list(read(narrow, "a.1D")) == ["Mean_3", "Mean_8"]
 
 
 def test_real_tables_match_pandas_and_are_refused_if_transposed(real_data, read):
@@ -215,3 +228,24 @@ def test_missing_values_at_the_edges_are_not_padding(read):
 def test_utf8_is_recognised_though_the_file_starts_in_ascii(read):
     content = CLEAN.set_axis(range(1, 6), axis=1).to_csv(index=False, sep="\t")
     assert_allclose(read(content[:200] + content[200:].replace("-", "−")), CLEAN)
+
+
+def test_a_table_with_a_column_a_subject(tmp_path):
+    CLEAN.set_axis(np.arange(30) / 4).to_csv(tmp_path / "a.csv", index_label="seconds")
+    study = read_study(tmp_path / "a.csv", orientation="time-by-subject", exclude=["RH Mot"])
+    assert (study.subjects[:2], study.tr) == (tuple(NAMES[:2]), 0.25)
+    assert_allclose(np.hstack(study.data), CLEAN.drop(columns="RH Mot"))
+
+
+def test_workbooks(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"note": ["TR 2"]}).to_excel(book, sheet_name="About")
+        CLEAN.add_prefix(" ").to_excel(book, sheet_name="ann", startrow=2, startcol=1)
+    pd.testing.assert_frame_equal(read_timeseries(path), CLEAN, check_column_type=False)
+    with pd.ExcelWriter(path) as book:
+        for name, frame in ("ann", CLEAN), ("bo", CLEAN[::-1]):
+            frame.add_prefix(" ").to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(InputError, match="choose a sheet"):
+        read_timeseries(path)
+    assert_allclose(read_timeseries(path, variable="bo"), CLEAN[::-1])
+    assert read_study(path, orientation="subject-by-time-by-region").subjects == ("ann", "bo")

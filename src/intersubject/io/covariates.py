@@ -41,7 +41,9 @@ def read_columns(path: Path, what: str, lengths: Collection[int]) -> tuple[Float
     for name in table.cells:
         cells = table.cells[name]
         table.cells[name] = cells.str.lower().map(_TRUTH).fillna(cells)
-    names = list(table.cells)
+    remarks = [name for name in table.cells if not table.cells[name].str.contains(r"\d").any()]
+    names = [name for name in table.cells if name not in remarks] or remarks
+    dropped += [Dropped("column", f"{n} of {path}", "it holds no number") for n in remarks]
     if len(names) > 1 and (names[0] == "Unnamed: 0" or (what == "mask" and table.has_header)):
         # A mask has one column, so one that counts rows or seconds can only label them.
         counting = [name for name in names if (np.diff(table.numbers(name)) > 0).all()][:1]

@@ -13,6 +13,7 @@ from intersubject.io.clocks import CLOCK, clock_unit, ticks
 from intersubject.io.recording import Recording, as_floats
 from intersubject.io.roles import IDENTIFIER, TIME, column_roles
 
+_WITH_UNIT = re.compile(r"\D{0,2}\d[\d.,]*\s*\D{0,5}")
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
 
 
@@ -124,7 +125,8 @@ def _numbers_and_words(
         name = names[column]
         # Text with digits in it, among the regions, is more likely a number with a unit.
         measured = any(re.search(r"\d[.,]\d", cell) for cell in written[:20])
-        labelling = column == len(words) or CLOCK.fullmatch(name) or not measured
+        leading = column == len(words) and not all(map(_WITH_UNIT.fullmatch, written[text][:20]))
+        labelling = leading or CLOCK.fullmatch(name) or not measured
         if IDENTIFIER.fullmatch(name) or (np.isnan(values[:, column]).all() and labelling):
             words[column] = written
             continue

@@ -22,7 +22,7 @@ _NO_DATA = re.compile(
     re.IGNORECASE,
 )
 _COMPANION = re.compile(
-    r"desc-confounds|_stat-(coverage|alff|reho)_|\.(dlabel|[pd]scalar|pconn|surf|label|shape)\."
+    r"desc-confounds|_stat-(coverage|alff|peraf|reho)_|\.(dlabel|[pd]scalar|pconn|surf|label|shape)\."
     r"|_(events|outliers|motion|design|relmat|qc|scans|sessions|dseg|mask|boldref|boldmap|xfm"
     r"|censor|confounds|channels|electrodes|optodes|mixing)\.",
     re.IGNORECASE,
@@ -138,10 +138,9 @@ def _alike(paths: list[Path]) -> list[Path]:
     named = [path for path in paths if "sub" in entities(path)]
     if len(named) > max(1, len(paths) / 2):
         return [path for path in paths if path.name.lower().startswith("sub") or path in named]
-    usual = Counter(map(extension, paths)).most_common(1)[0][0]
-    shapes = [_shape(path) for path in paths if extension(path) == usual]
-    if len(shapes) > 1 and len(set(shapes)) == 1:
-        return [path for path in paths if _shape(path) == shapes[0]]
+    (usual, shape), count = Counter((extension(p), _shape(p)) for p in paths).most_common(1)[0]
+    if count == sum(extension(path) == usual for path in paths) > 1:
+        return [path for path in paths if _shape(path) == shape]
     return paths
 
 

@@ -152,7 +152,6 @@ def _split(text: str, is_header: IsHeader, path: Path) -> tuple[_Rows, int | Non
     separator = max(SEPARATORS, key=lambda option: _fit(lines, option, is_header))
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
-    # Spaces separate only cells that hold none, so a list of names is one column.
     reader = csv.reader(StringIO("\n".join(lines)), delimiter=separator, skipinitialspace=True)
     rows, line = {}, 1
     try:
@@ -165,7 +164,12 @@ def _split(text: str, is_header: IsHeader, path: Path) -> tuple[_Rows, int | Non
     rows = {line: cells for line, cells in rows.items() if any(cells)}
     headers = [line for line in list(rows)[:_TOP_LINES] if is_header(rows[line])]
     # A title may have a column's word in it, but it has fewer cells.
-    return rows, max(headers, key=lambda line: sum(map(bool, rows[line])), default=None)
+    header = max(headers, key=lambda line: sum(map(bool, rows[line])), default=None)
+    # Above a single column of numbers it has as many, and only comes first.
+    first = next((line for line in rows if line not in headers), None)
+    if first and len(rows[first]) == 1 and is_number(rows[first][0]):
+        header = max((line for line in headers if line < first), default=header)
+    return rows, header
 
 
 def _fit(lines: Sequence[str], separator: str, is_header: IsHeader) -> tuple[bool, bool]:

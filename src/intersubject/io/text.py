@@ -65,6 +65,8 @@ def parse_table(text: str, source: str, header: bool | None, *, afni: bool = Fal
     if start is None:
         raise InputError(f"{source}: the file holds no rows of numbers")
     above = {number: line for number, line in lines.items() if number < start}
+    if width > 1 and all(COMMENT.match(lines.get(start + step, "")) for step in (-1, 1, 3)):
+        del above[start - 1]  # 3dROIstats labels each row with a comment, the first row too.
     named = _header_line(above, separator, width, source) if header is not False else None
     if named is None and all(n >= start for n in filled):
         # With no header or title above them, rows of bare separators are censored time points.
@@ -179,7 +181,8 @@ def _is_data(row: list[str], width: int, texts: int) -> bool:
 
 
 def _is_units(row: list[str]) -> bool:
-    return set(row) == {"-"} or (_is_note(row) and sum(map(is_text, row)) > len(row) / 2)
+    units = sum(cell == "-" or is_text(cell) for cell in row)
+    return units > len(row) / 2 and not any(map(is_number, row))
 
 
 def _is_note(row: list[str]) -> bool:

@@ -16,7 +16,7 @@ from intersubject.thresholds import reading as limits
 from intersubject.wording import counted
 
 _ROWS, _FEWEST_ROWS, _COLUMNS, _RUNS = 512, 32, 32, 8
-_LANDMARKS, _PATTERN_CELLS = 4, 96
+_LANDMARKS, _PATTERN_CELLS = 6, 96
 # Below this, no likeness could pass the thresholds.
 _SUSPICIOUS = 0.55
 
@@ -94,13 +94,15 @@ def _standardised(sample: Floats) -> Floats:
         sample -= (ones @ sample / known.sum(axis=1).clip(1))[:, np.newaxis]
         sample *= known
     power = np.einsum("stc,stc->sc", sample, sample) / counts
-    sample *= np.where(power > 0, power**-0.5, 0)[:, np.newaxis]
+    sample *= np.where(power > 0, power, np.inf)[:, np.newaxis] ** -0.5
     return sample.astype(np.float32, copy=False)
 
 
 def _landmarks(sample: Floats) -> Floats:
     """Subject × landmark × cell: how each subject's regions change where they change most."""
-    changes = np.diff(sample, axis=1)
+    changes, censored = np.diff(sample, axis=1), sample[:, :, 0] == 0
+    censored[censored] = ~sample[censored].any(axis=1)
+    changes[censored[:, 1:] | censored[:, :-1]] = 0
     length = min(-(-_PATTERN_CELLS // sample.shape[2]), sample.shape[1] // 4)
     sizes = np.einsum("stc,stc->st", changes, changes)[:, : -length or None]
     starts = np.argpartition(sizes, -_LANDMARKS, axis=1)[:, -_LANDMARKS:]

@@ -75,7 +75,7 @@ CLOSER_THAN_OTHERS = 3
 """Two of a group are one person if 1 - r is this many times smaller than with other partners.
 
 r is taken over regions, without the global signal. Among people who share little, this needs r of
-0.67. Real strangers and twins stay below 0.3, and a stimulus that drives everyone raises all alike.
+0.67. Real strangers and twins reach 0.3, and a stimulus that drives everyone raises all alike.
 """
 
 CLOSER_IN_FEW_REGIONS = 100

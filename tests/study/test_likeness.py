@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import butter, lfilter, sosfiltfilt
+
+from intersubject.errors import InputError
+from intersubject.study.gather import as_study
+from intersubject.study.read import read_study
+
+
+def smooth(*shape, seed=0):
+    return lfilter([1], [1, -0.7], np.random.default_rng(seed).normal(size=shape), axis=-2)
+
+
+def people(n, regions=40, shared=0.3, seed=0):
+    own = smooth(n, 260, regions, seed=seed) + smooth(n, 260, 1, seed=seed + 1)
+    return list(own + shared * smooth(260, regions, seed=seed + 2))
+
+
+def without(values, design):
+    return values - design @ np.linalg.lstsq(design, values)[0]
+
+
+VERSIONS = {
+    "global signal": lambda x: without(x, x.mean(axis=1, keepdims=True)),
+    "noise": lambda x: 5 + 3 * (x + 0.03 * smooth(*x.shape, seed=9)),
+    "late": lambda x: np.vstack([smooth(11, x.shape[1], seed=9), x[:-11]]),
+    "censored and early": lambda x: np.roll(np.where(x[:, :1] > 3, np.nan, x), -2, axis=0),
+    "confounds": lambda x: without(x, smooth(len(x), 24, seed=9)),
+    "filtered": lambda x: sosfiltfilt(butter(3, 0.3, output="sos"), x, axis=0),
+}
+
+
+@pytest.mark.parametrize(
+    ("version", "n"), [(v, n) for i, v in enumerate(VERSIONS) for n in (1, 2, 30) if n > 1 or i < 4]
+)
+def test_one_person_given_twice_is_refused(version, n):
+    group = people(n)
+    group.insert(0, VERSIONS[version](group[-1]))
+    with pytest.raises(InputError, match=f"subject 1 and subject {n + 1} seem to be one person"):
+        as_study(group)
+    assert len(as_study(group, allow_similar=True).subjects) == n + 1
+
+
+def test_a_copy_in_one_run_or_of_one_signal_is_found():
+    first, second = people(4), people(4, seed=5)
+    second[3] = VERSIONS["late"](second[1])
+    with pytest.raises(InputError, match=r"subject 2 and subject 4 .* in run 2 .* 11 rows apart"):
+        as_study([list(runs) for runs in zip(first, second, strict=True)])
+    pupil = smooth(300, 1)
+    with pytest.raises(InputError, match="3 rows apart"):
+        as_study([pupil[3:], pupil[:-3]])
+
+
+@pytest.mark.parametrize("n", [2, 3, 12])
+@pytest.mark.parametrize("regions", [1, 6, 40])
+def test_different_people_pass(n, regions):
+    seconds = np.arange(260)[:, np.newaxis] / 250
+    for seed in range(0, 15, 3):
+        driven = people(n, regions, shared=4, seed=seed)
+        late = [np.roll(driven[0], 3, axis=0), *driven[1:]]
+        twins = [
+            x + smooth(260, regions, seed=50 + i // 2) for i, x in enumerate(people(n, regions))
+        ]
+        drifting = [x.cumsum(axis=0) for x in people(n, regions, seed=seed)]
+        gains = np.random.default_rng(seed).uniform(20, 90, regions)
+        humming = [x + gains * np.sin(100 * np.pi * seconds + i) for i, x in enumerate(driven)]
+        for group in driven, late, twins, drifting, humming:
+            assert not as_study(group).dropped
+
+
+def test_real_twins_and_strangers_pass_but_a_second_denoising_does_not(real_data):
+    twins = list(np.load(real_data / "cloudy/cloudy.npz")["timeseries"].astype(np.float32))
+    assert len(as_study(twins).subjects) == 114
+    assert len(as_study([np.roll(x, 3 * i, axis=0) for i, x in enumerate(twins)]).subjects) == 114
+    with pytest.raises(InputError, match="subject 41 and subject 115"):
+        as_study([*twins, VERSIONS["global signal"](twins[40])])
+
+
+def test_clocks_and_triggers_are_no_regions():
+    group = people(3, regions=6)
+    for index, values in enumerate(group):
+        values[:, 1] = 5000 * index + np.arange(260) / 4
+        values[:, 4] = np.arange(260) % 50 == 7
+    group[0][100:105, [0, 2, 3, 4, 5]] = np.nan
+    study = as_study(group)
+    assert np.isnan(study.data).all(axis=(0, 1)).tolist() == [
+        False,
+        True,
+        False,
+        False,
+        True,
+        False,
+    ]
+    assert [item.name for item in study.dropped if item.what == "region"] == ["1", "4"]
+    assert group[1][7, 4] == 1
+
+
+def test_a_long_tables_clock_may_start_again_under_any_name(tmp_path):
+
+    parts = [
+        pd.DataFrame({"participant": f"p{i}", "hr": x[:, 0], "tick": 40 * np.arange(260) + i})
+        for i, x in enumerate(people(3, regions=1))
+    ]
+    pd.concat(parts).to_csv(tmp_path / "all.csv", index=False)
+    assert read_study(tmp_path / "all.csv").regions[0] == ("hr",)
+
+
+def censored(values):
+    return np.flatnonzero(np.isnan(values).all(axis=1)).tolist()
+
+
+def test_zeroed_and_frozen_rows_are_censored():
+    group = people(3, regions=7)
+    group[0][[0, 50, 51]] = 0
+    group[1][200:] = group[1][199]
+    group[1][:, 0] = np.nan
+    study = as_study(group)
+    assert [censored(x) for x in study.data] == [[0, 50, 51], list(range(200, 260)), []]
+    assert "60 of them because they are all zeros or repeat" in study.dropped[-1].reason
+
+
+def test_signals_that_repeat_by_nature_are_left_alone():
+    ratings = [np.round(x.cumsum(axis=0) / 30) for x in people(2, regions=4)]
+    held = [np.repeat(x[:65], 4, axis=0) for x in people(2)]
+    still = [x.clip(0) for x in people(2, regions=4)]
+    for group in ratings, held, still:
+        assert not np.isnan(as_study(group).data).any()
