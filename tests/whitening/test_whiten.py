@@ -100,7 +100,7 @@ def test_frequencies_are_weighted_only_where_the_shared_signal_is_uneven():
 def test_tiny_units_survive_single_precision(monkeypatch):
     subjects = noise(9, ar=0.5)
     double = whiten(subjects).data
-    monkeypatch.setattr("intersubject.whitening.whiten._SINGLE_PRECISION_FROM", 0)
+    monkeypatch.setattr("intersubject.thresholds.whitening.SINGLE_PRECISION_FROM", 0)
     single = whiten([1e-25 * subject for subject in subjects]).data
     assert single[0].dtype == np.float32
     np.testing.assert_allclose(single, double, atol=1e-3)

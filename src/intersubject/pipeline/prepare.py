@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intersubject.arrays import Flags, Floats, Indices, run_slices
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.inference.statistics import Statistics
 from intersubject.parallel import blas_threads_for
 from intersubject.pipeline.design import Design
 from intersubject.pipeline.inputs import Rates
+from intersubject.pipeline.usable import by_side, columns_of, group_regions, present_regions
 from intersubject.results.edges import Edges
 from intersubject.results.record import Record
 from intersubject.study.description import Recordings
 from intersubject.study.study import Study
+from intersubject.thresholds.whitening import MOST_RARE
+from intersubject.whitening.missing import complete_regions
+from intersubject.whitening.rare import heavy_tailed, mostly_constant
 from intersubject.whitening.redundant import redundant_regions
-from intersubject.whitening.spectrum import Twins
+from intersubject.whitening.spectrum import CommonRegions
 from intersubject.whitening.table import Rows
 from intersubject.whitening.whiten import sample_rows, series_rows
 from intersubject.wording import first_few
@@ -34,6 +38,7 @@ class Prepared:
         rows: Its rows, for the regions that can be analysed.
         columns: Where those regions stand among the study's, on each side of an edge.
         redundant: Regions left out because they copy or combine others, or hold nothing but drift.
+        rare: Regions left out because they consist of rare events.
     """
 
     study: Recordings
@@ -41,6 +46,7 @@ class Prepared:
     rows: Rows
     columns: tuple[Indices, Indices]
     redundant: tuple[str, ...] = ()
+    rare: tuple[str, ...] = ()
 
     def facts(self, collinear: Sequence[str] = ()) -> dict[str, Any]:
         """Return the fields of a `Whitened` record, given regions that its test found collinear."""
@@ -48,7 +54,7 @@ class Prepared:
         return {
             "n_subjects": len(self.study.subjects),
             "rows": self.rows.counts,
-            "collinear": list(dict.fromkeys([*self.redundant, *collinear])),
+            "collinear": list(dict.fromkeys([*self.redundant, *self.rare, *collinear])),
             "independent": self.rows.frequencies is None,
             "band_limited": bool(spectrum and not spectrum["kept"][1:].all()),
             "band_weighted": bool(np.ptp(self.rows.weights) > 0),
@@ -70,60 +76,89 @@ class Prepared:
 
 
 def prepare(
-    study: Study, design: Design, *, independent: bool = False, weighted: bool = True
+    study: Study,
+    design: Design,
+    *,
+    independent: bool = False,
+    weighted: bool = True,
+    complete: bool = False,
 ) -> Prepared:
     """Leave out the regions that cannot be analysed, and make the rows independent.
 
-    In a group a region is analysed if every subject has it. In a pair each keeps what it has.
+    In a pair each subject keeps what they have. In a group a region is analysed if nearly everyone
+    has it. A test that compares people needs `complete`, which asks that everyone has it.
     """
     design.require_memory(study)
     group = design.exchangeable
-    usable = [_usable(subject, study.run_lengths) for subject in study.data]
-    if group:
-        usable = [np.all(usable, axis=0)] * len(usable)
-    for name, flags in zip(study.subjects, usable, strict=True):
-        if not flags.any():
-            who = "every subject" if group else name
-            raise InputError(f"no region is present and varies in every run of {who}")
-    columns = [np.flatnonzero(flags) for flags in usable]
-    data = [s if f.all() else s[:, f] for s, f in zip(study.data, usable, strict=True)]
-    try:
-        with blas_threads_for(max(map(len, columns))):
-            if independent:
-                rows = sample_rows(data, study.run_lengths)
-            else:
-                twins = [slice(None)] * len(data) if group else _twins(study, columns)
-                rows = series_rows(data, study.run_lengths, twins, weighted=weighted)
-    except NoValidTestError as error:
-        sources = [file.path for file in study.inputs] or study.subjects
-        raise NoValidTestError(f"{first_few(sources)}: {error}") from None
-    if group:
-        spare = [redundant_regions(rows.data)] * len(data)
-    else:
-        spare = [redundant_regions([subject]) for subject in rows.data]
+    present = present_regions(study)
+    usable = [group_regions(present, complete=complete)] * len(present) if group else present
+    data = [columns_of(*own) for own in zip(study.data, usable, present, strict=True)]
+    columns: list[Indices] = [np.flatnonzero(flags) for flags in usable]
+
+    flat = by_side(mostly_constant, data, group=group)
+    data, columns, rare = _without_rare(flat, data, columns, study)
+    with blas_threads_for(max(map(len, columns))):
+        rows = _independent_rows(study, data, columns, group, independent, weighted)
+        spare = by_side(redundant_regions, rows.data, group=group)
     if any(flags.all() for flags in spare):
         raise InputError(f"{first_few(study.subjects)}: no region holds anything but drift")
-    names = [study.regions[side][i] for side in (0, -1) for i in columns[side][spare[side]]]
+    data, columns, redundant = _without(spare, rows.data, columns, study)
+    spiky = by_side(heavy_tailed, data, group=group)
+    # Heavy tails on one side alone do no harm, as their products with normal values average out.
+    spiky = [flags & all(side.any() for side in (spiky[0], spiky[-1])) for flags in spiky]
+    data, columns, also_rare = _without_rare(spiky, data, columns, study)
+    if group and not (has := np.array(present)[np.ix_(rows.order, columns[0])]).all():
+        complete_regions(data, has)
+    sides = columns[0], columns[-1]
+    return Prepared(study, design, replace(rows, data=data), sides, redundant, rare + also_rare)
+
+
+def _independent_rows(
+    study: Study,
+    data: Sequence[Floats],
+    columns: Sequence[Indices],
+    group: bool,
+    independent: bool,
+    weighted: bool,
+) -> Rows:
+    try:
+        if independent:
+            return sample_rows(data, study.run_lengths)
+        common = [slice(None)] * len(data) if group else _common_regions(study, columns)
+        return series_rows(data, study.run_lengths, common, weighted=weighted)
+    except NoValidTestError as error:
+        raise NoValidTestError(f"{_sources(study)}: {error}") from None
+
+
+def _without_rare(
+    rare: Sequence[Flags], data: list[Floats], columns: list[Indices], study: Study
+) -> tuple[list[Floats], list[Indices], tuple[str, ...]]:
+    """Leave out a few regions of rare events, or refuse many."""
+    data, columns, names = _without(rare, data, columns, study)
+    if any(flags.mean() > MOST_RARE for flags in rare):
+        raise NoValidTestError(
+            f"{_sources(study)}: most regions ({first_few(names, 3)}) consist of rare events, so "
+            "that a chance coincidence would look like an edge; sum them over longer bins of time"
+        )
+    return data, columns, names
+
+
+def _without(
+    unfit: Sequence[Flags], data: list[Floats], columns: list[Indices], study: Study
+) -> tuple[list[Floats], list[Indices], tuple[str, ...]]:
+    """Return the other columns, and the names of the `unfit`."""
+    names = [study.regions[side][i] for side in (0, -1) for i in columns[side][unfit[side]]]
     if names:
-        rows = replace(rows, data=[s[:, ~f] for s, f in zip(rows.data, spare, strict=True)])
-    return Prepared(
-        study, design, rows, (columns[0][~spare[0]], columns[-1][~spare[-1]]), tuple(names)
-    )
+        data = [values[:, ~flags] for values, flags in zip(data, unfit, strict=True)]
+        columns = [own[~flags] for own, flags in zip(columns, unfit, strict=True)]
+    return data, columns, tuple(dict.fromkeys(names))
 
 
-def _usable(subject: Floats, run_lengths: tuple[int, ...]) -> Flags:
-    """Return the regions that a subject has in every run that is not wholly censored."""
-    usable, seen = np.ones(subject.shape[1], bool), False
-    for run in run_slices(run_lengths):
-        for row in subject[run]:
-            if (present := ~np.isnan(row)).any():
-                usable &= present
-                seen = True
-                break
-    return usable & seen
+def _sources(study: Study) -> str:
+    return first_few([file.path for file in study.inputs] or study.subjects)
 
 
-def _twins(study: Study, columns: Sequence[Indices]) -> Twins | None:
+def _common_regions(study: Study, columns: Sequence[Indices]) -> CommonRegions | None:
     """Return where a pair's analysed regions of the same name stand, if there are any."""
     first, second = (np.array(study.regions[i])[columns[i]] for i in range(2))
     if np.array_equal(first, second):

@@ -82,7 +82,9 @@ def coarsen(subjects: Any, resolution: int | Literal["networks"]) -> CoarseStudy
     keep_scales = all(map(_sums_to_zero, study.data))
     members = pd.DataFrame({"cluster": clusters.to_numpy(), "region": clusters.index})
     changes = {
-        "data": tuple(_average(s, study.run_lengths, membership, keep_scales) for s in study.data),
+        "data": tuple(
+            cluster_means(s, study.run_lengths, membership, keep_scales) for s in study.data
+        ),
         "regions": (tuple(names),) * len(study.data),
         "region_info": _describe(info, clusters),
         "geometry": study.geometry.merged(dict(clusters)) if study.geometry else None,
@@ -174,9 +176,10 @@ def _sums_to_zero(subject: Floats) -> bool:
     return bool((changes.sum(axis=1) ** 2).sum() <= VANISHED_SUM * (changes**2).sum())
 
 
-def _average(
+def cluster_means(
     subject: Floats, run_lengths: tuple[int, ...], membership: sparse.csr_array, keep_scales: bool
 ) -> Floats:
+    """Average the members that a subject has, given a cluster × region matrix of ones."""
     scores = zscores(subject, run_lengths)
     values = scores.values * scores.scales.astype(np.float32) if keep_scales else scores.values
     means = np.ascontiguousarray((membership @ values.T).T)

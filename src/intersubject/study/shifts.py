@@ -61,7 +61,9 @@ def realign(subjects: Any) -> Study:
     )
     return replace(
         study,
-        data=tuple(_moved(*own, study.run_lengths) for own in zip(study.data, shifts, strict=True)),
+        data=tuple(
+            advance_runs(*own, study.run_lengths) for own in zip(study.data, shifts, strict=True)
+        ),
         shifts=shifts if study.shifts is None else study.shifts + shifts,
         dropped=(*study.dropped, *dropped),
         steps=(*study.steps, step),
@@ -93,7 +95,8 @@ def describe_shifts(shifts: Indices, run_names: tuple[str, ...]) -> str:
     return first_few(places, 3)
 
 
-def _moved(subject: Floats, shifts: Indices, run_lengths: tuple[int, ...]) -> Floats:
+def advance_runs(subject: Floats, shifts: Indices, run_lengths: tuple[int, ...]) -> Floats:
+    """Move each run earlier by its shift, and censor the rows that it then lacks."""
     if not shifts.any():
         return subject
     moved = np.full_like(subject, np.nan)

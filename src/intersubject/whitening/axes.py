@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from intersubject.arrays import Floats
+from intersubject.thresholds import whitening as limits
 from intersubject.whitening.spectrum import total
 
 
@@ -31,12 +32,14 @@ def principal_axes(subjects: Sequence[Floats]) -> Axes:
     else:
         rows = np.concatenate(subjects)
         variances, scores = _descending(rows @ rows.T)
-        leading = min(n_rows // 2, np.count_nonzero(variances > 1e-6 * variances[0]))
+        leading = min(n_rows // 2, np.count_nonzero(variances > limits.SAME * variances[0]))
         scores = scores[:, :leading] / np.sqrt(variances[:leading])
         directions = (rows.T @ scores.astype(rows.dtype)).astype(float)
     variances *= n_regions / variances.sum()
+    # Among p uncorrelated regions, variances reach (1 + √(p / n))² (Marchenko–Pastur law).
     noise_edge = (1 + np.sqrt(n_regions / n_rows)) ** 2
-    n_strong = np.count_nonzero(variances > max(1.1 * noise_edge, 1.5))
+    over_noise, over_region = limits.STRONG_AXIS
+    n_strong = np.count_nonzero(variances > max(over_noise * noise_edge, over_region))
     return Axes(variances, directions, min(int(n_strong), directions.shape[1]))
 
 

@@ -1,6 +1,13 @@
 """Censored time points, filled from the subject's own recording.
 
 Nothing passes between subjects, so filling cannot make independent people look dependent.
+
+With c the cosine coefficients, P their spectrum and B an orthonormal basis for the whitened
+transforms of spikes at the censored times, the expectation given the other times (kriging) is
+
+    c ← P^½ (I − B Bᵀ) P^−½ c.
+
+So filled and whitened rows are white noise with the directions B projected out.
 """
 
 from collections.abc import Sequence
@@ -9,11 +16,8 @@ import numpy as np
 from scipy import linalg
 
 from intersubject.arrays import Flags, Floats
+from intersubject.thresholds import whitening as limits
 from intersubject.whitening.spectrum import pooled_power, smooth
-
-_MAX_PASSES = 12
-# A direction that filling gets wrong by more than this share of its variance is given up.
-_LOST_SHARE = 0.2
 
 
 def bridge(segments: Floats, gaps: Flags) -> None:
@@ -47,11 +51,12 @@ def fill_gaps(
     power = pooled_power(coefficients, lost)
     spectrum = _prior(power, window)
     # Gaps blur the spectrum, and a sharper spectrum fills them better: alternate.
-    for _ in range(_MAX_PASSES if gaps.any() else 0):
+    for _ in range(limits.MOST_FILLING_PASSES if gaps.any() else 0):
         lost = np.mean([fill(*pair, spectrum) for pair in zip(coefficients, gaps, strict=True)], 0)
         power = pooled_power(coefficients, lost)
         sharper = _prior(power, window)
-        if np.quantile(np.abs(np.log(sharper / spectrum)), 0.95) < 0.1:
+        share, tolerance = limits.SETTLED_SPECTRUM
+        if np.quantile(np.abs(np.log(sharper / spectrum)), share) < tolerance:
             break
         spectrum = sharper
     return power, spectrum, lost
@@ -77,13 +82,13 @@ def lost_directions(gap: Flags, spectrum: Floats, keep: Flags) -> Floats:
     """
     basis = _gap_basis(gap, spectrum) * keep[:, None]
     shares, mixes = np.linalg.eigh(basis.T @ basis)
-    return basis @ mixes[:, shares > _LOST_SHARE]
+    return basis @ mixes[:, shares > limits.LOST_SHARE]
 
 
 def _prior(power: Floats, window: int) -> Floats:
     # The mean was removed, but nothing says that the gaps left it at zero.
     spectrum = smooth(np.r_[power.max(), power[1:]], window)
-    return spectrum.clip(1e-7 * spectrum.max())
+    return spectrum.clip(limits.DEEPEST_SPECTRUM * spectrum.max())
 
 
 def _gap_basis(gap: Flags, spectrum: Floats) -> Floats:

@@ -5,12 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from intersubject.arrays import Flags, Floats
-from intersubject.whitening.spectrum import total
-
-_SAME = 1e-6
-_MOST_TERMS = 10
-_MOST_REGIONS = 2000
+from intersubject.arrays import Flags, Floats, Indices
+from intersubject.thresholds import whitening as limits
 
 
 def redundant_regions(subjects: Sequence[Floats]) -> Flags:
@@ -21,23 +17,38 @@ def redundant_regions(subjects: Sequence[Floats]) -> Flags:
     """
     redundant = _copies(subjects)
     kept = np.flatnonzero(~redundant)
-    n_rows = min(len(subjects[0]), 3 * len(kept))
-    if not 0 < len(kept) <= min(_MOST_REGIONS, n_rows * len(subjects) // 2):
+    n_rows = len(subjects) * len(subjects[0])
+    if not 0 < len(kept) <= min(limits.MOST_SUMMED_REGIONS, n_rows // 2):
         return redundant
-    step = len(subjects[0]) // n_rows
-    gram = total([(rows := subject[::step, kept]).T @ rows for subject in subjects]).astype(float)
-    variances, vectors = np.linalg.eigh(gram)
-    empty = vectors[:, variances < _SAME * variances.mean()]
+    empty = _null_space(subjects, kept)
+    own_share, partner_share = limits.IN_A_SUM
     while empty.size:
         overlaps = np.abs(empty @ empty.T)
-        partners = (overlaps > 1e-3 * overlaps.diagonal()).sum(axis=0)
-        in_a_sum = (overlaps.diagonal() > 0.01) & (partners <= min(_MOST_TERMS, len(kept) // 2))
+        partners = (overlaps > partner_share * overlaps.diagonal()).sum(axis=0)
+        few = partners <= min(limits.MOST_TERMS, len(kept) // 2)
+        in_a_sum = (overlaps.diagonal() > own_share) & few
         if not in_a_sum.any():
             break
         last = np.flatnonzero(in_a_sum)[-1]
         redundant[kept[last]] = True
         empty = empty @ linalg.null_space(empty[[last]])
     return redundant
+
+
+def _null_space(subjects: Sequence[Floats], columns: Indices) -> Floats:
+    """Return, as orthonormal columns, the combinations that have no variance in any subject."""
+    step = len(subjects) * len(subjects[0]) // (limits.ROWS_A_SUMMED_REGION * len(columns))
+    step = np.clip(step, 1, max(len(subjects[0]) // limits.FEWEST_ROWS, 1))
+    rows = np.concatenate([subject[::step] for subject in subjects])[:, columns]
+    gram = (rows.T @ rows).astype(float)
+    least = limits.SAME * gram.diagonal().mean()
+    try:
+        # This shows at a tenth of the cost that there are none, as is usual.
+        np.linalg.cholesky(gram - least * np.eye(len(gram)))
+    except np.linalg.LinAlgError:
+        variances, vectors = np.linalg.eigh(gram)
+        return vectors[:, variances < least]
+    return np.empty((len(gram), 0))
 
 
 def _copies(subjects: Sequence[Floats]) -> Flags:
@@ -60,4 +71,6 @@ def _copies(subjects: Sequence[Floats]) -> Flags:
 
 def _alike(first: Floats, second: Floats) -> bool:
     first, second = first.astype(float), second.astype(float)
-    return bool(abs(first @ second) >= (1 - _SAME) * np.sqrt((first @ first) * (second @ second)))
+    return bool(
+        abs(first @ second) >= (1 - limits.SAME) * np.sqrt((first @ first) * (second @ second))
+    )

@@ -8,11 +8,8 @@ import numpy as np
 from scipy import fft
 
 from intersubject.arrays import Flags, Floats, run_slices
+from intersubject.thresholds import whitening as limits
 from intersubject.whitening import gaps, outliers, spectrum
-
-# Filling gaps is cubic in their number, so long runs are taken in parts.
-_LONGEST = 4000
-_SHORTEST = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ def find_segments(
     series: Sequence[Floats],
     missing: Flags,
     run_lengths: Sequence[int],
-    twins: spectrum.Twins | None,
+    common: spectrum.CommonRegions | None,
 ) -> tuple[list[list[Segment]], dict[str, int]]:
     """Cut start-up rows, add spikes to `missing`, and return segments grouped by length.
 
@@ -37,11 +34,11 @@ def find_segments(
     by_length = defaultdict(list)
     startup, spiked = 0, np.zeros(missing.shape[1], bool)
     for run in run_slices(run_lengths):
-        cut = outliers.startup_rows([subject[run] for subject in series], twins)
+        cut = outliers.startup_rows([subject[run] for subject in series], common)
         startup += cut
         first = run.start + cut
         present = first + np.flatnonzero(~missing[:, first : run.stop].all(axis=0))
-        if len(present) < _SHORTEST:
+        if len(present) < limits.SHORTEST_SEGMENT:
             continue
         span = slice(present[0], present[-1] + 1)
         for subject, gap in zip(series, missing, strict=True):
@@ -49,13 +46,13 @@ def find_segments(
             gap[span] |= found
             spiked[span] |= found
         rows = np.arange(span.start, span.stop)
-        for part in np.array_split(rows, -(-len(rows) // _LONGEST)):
+        for part in np.array_split(rows, -(-len(rows) // limits.LONGEST_SEGMENT)):
             by_length[len(part)].append(Segment(part[0], len(part), part[0] == span.start))
     counts = {"startup": startup, "spikes": int(spiked.sum())}
     return [by_length[length] for length in sorted(by_length)], counts
 
 
-class Stack:
+class SegmentSpectra:
     """Segments of one length, which share a spectrum, as cosine coefficients with gaps filled.
 
     Attributes:
@@ -63,7 +60,7 @@ class Stack:
         power: The mean power at each frequency.
         keep: Which frequencies hold information.
         band: The frequencies up to the last one kept. Their inverse transform resamples time.
-        gain: The filter that whitens the band, and is zero where a frequency is not kept.
+        gain: P(f)^−½, which whitens the band, and is zero where a frequency is not kept.
         lost: How many of the kept rows the average subject loses to gaps of their own.
     """
 
@@ -80,7 +77,7 @@ class Stack:
             self.coefficients.append(transform(values, axis=1))
         window = spectrum.smoothing_window(self.coefficients)
         self.power, self._prior, lost = gaps.fill_gaps(self.coefficients, own_gaps, window)
-        self.keep = spectrum.informative(self.coefficients, self.power, window)
+        self.keep = spectrum.passband(self.coefficients, self.power, window)
         self.frequencies = np.arange(length) / (2 * length)
         self.band = slice(np.flatnonzero(self.keep).max(initial=0) + 1)
         self.gain = np.zeros(self.band.stop)

@@ -9,15 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from intersubject.arrays import Flags, Floats, Indices
+from intersubject.thresholds import whitening as limits
 
-Twins = Sequence[Indices | slice]
-
-# Independent values behind each point of a smoothed spectrum, which is then good to about 10%.
-_SMOOTHING_DOF = 200
-# Rows two apart that are more alike than this are copies of the run's two ends, not data.
-_LEAKAGE_SIMILARITY = 0.2
-# A frequency this far under the strongest ones holds little but rounding.
-_FLOOR = 1e-3
+CommonRegions = Sequence[Indices | slice]
+"""For each subject, the columns of the regions that all have."""
 
 
 def row_energy(values: Floats) -> Floats:
@@ -25,9 +20,9 @@ def row_energy(values: Floats) -> Floats:
     return np.vecdot(values, values).astype(float) / values.shape[-1]
 
 
-def twin_columns(subjects: Sequence[Floats], twins: Twins) -> list[Floats]:
+def common_columns(subjects: Sequence[Floats], common: CommonRegions) -> list[Floats]:
     """Return each subject's columns for the regions that all of them have."""
-    return [subject[..., columns] for subject, columns in zip(subjects, twins, strict=True)]
+    return [subject[..., columns] for subject, columns in zip(subjects, common, strict=True)]
 
 
 def total(parts: Sequence[Floats]) -> Floats:
@@ -42,10 +37,10 @@ def smoothing_window(coefficients: Sequence[Floats]) -> int:
     """Return the odd number of neighbouring frequencies that gives a steady estimate."""
     # Unrelated rows in k dimensions have a mean squared cosine of 1/k.
     dof = sum(
-        len(subject) / max(np.mean(_similarity(subject[:, :200], 1) ** 2), 1 / subject.shape[-1])
-        for subject in coefficients
+        len(subject) / max(np.mean(_similarity(subject, 1) ** 2), 1 / subject.shape[-1])
+        for subject in (whole[:, : limits.PROBED_FREQUENCIES] for whole in coefficients)
     )
-    return int(_SMOOTHING_DOF / dof) // 2 * 2 + 3
+    return int(limits.SMOOTHING_DOF / dof) // 2 * 2 + 3
 
 
 def smooth(power: Floats, window: int) -> Floats:
@@ -55,12 +50,15 @@ def smooth(power: Floats, window: int) -> Floats:
 
 
 def pooled_power(coefficients: Sequence[Floats], lost: Floats) -> Floats:
-    """Return the mean power at each frequency, with the share `lost` to gaps put back."""
+    """Return the periodogram P(f) = mean(c(f)²) / (1 − lost(f)), over subjects and regions.
+
+    `lost` is the share of each frequency's variance that gaps have taken.
+    """
     power = np.mean([row_energy(subject).mean(axis=0) for subject in coefficients], axis=0)
-    return power / (1 - lost).clip(0.05)
+    return power / (1 - lost).clip(limits.LEAST_PRESENT)
 
 
-def informative(coefficients: Sequence[Floats], power: Floats, window: int) -> Flags:
+def passband(coefficients: Sequence[Floats], power: Floats, window: int) -> Flags:
     """Return which frequencies a filter has not emptied.
 
     Power alone cannot tell an emptied band from a steep spectrum. But what is left in an emptied
@@ -69,13 +67,14 @@ def informative(coefficients: Sequence[Floats], power: Floats, window: int) -> F
     similarity = np.mean([_similarity(subject, 2).mean(axis=0) for subject in coefficients], axis=0)
     similarity = ndimage.median_filter(np.pad(similarity, 1, "edge"), window + 2, mode="reflect")
     level = ndimage.median_filter(power, window, mode="reflect")
-    keep = (similarity < _LEAKAGE_SIMILARITY) & (level > _FLOOR * np.quantile(level, 0.97))
+    floor = limits.POWER_FLOOR * np.quantile(level, limits.STRONGEST_QUANTILE)
+    keep = (similarity < limits.LEAKAGE_SIMILARITY) & (level > floor)
     keep[0] = False
     return keep
 
 
 def _similarity(values: Floats, step: int) -> Floats:
     """Return the cosine between each row and the one `step` further on."""
-    energy = row_energy(values) * values.shape[-1]
+    energy = np.vecdot(values, values).astype(float)
     products = np.vecdot(values[:, step:], values[:, :-step])
     return products / np.sqrt(energy[:, step:] * energy[:, :-step] + 1e-300)

@@ -7,11 +7,8 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from intersubject.arrays import Flags, Floats
+from intersubject.thresholds import whitening as limits
 from intersubject.whitening.table import Rows
-
-# A direction that has lost less of its variance than this still counts as a row.
-_EMPTIED = 0.2
-_LEAST_VARIANCE = 0.1
 
 
 def select(rows: Rows, moments: Flags, *, own_mean: bool = True) -> Rows:
@@ -63,7 +60,7 @@ def standardised(rows: Rows) -> Rows:
     for subject in rows.data:
         variances = np.einsum("ij,ij->j", subject, subject) / rows.dof
         # Someone who is censored throughout these rows must stay quiet.
-        data.append(subject / np.sqrt(variances.clip(_LEAST_VARIANCE)))
+        data.append(subject / np.sqrt(variances.clip(limits.LEAST_VARIANCE)))
     return replace(rows, data=data)
 
 
@@ -112,7 +109,10 @@ def equally_censored(rows: Rows, present: Flags, parts: Sequence[Flags]) -> Rows
 
 
 def _gap_effects(present: Flags) -> tuple[float, float]:
-    """Return the share that separate gaps take from correlations, and from variances."""
+    """Return the share that separate gaps take from correlations, and from variances.
+
+    With m(t) of N subjects present, those are 1 − (Σ m² / Σ m − 1) / (N − 1) and 1 − mean(m) / N.
+    """
     counts = present.sum(axis=0)
     counts = counts[counts > 0]
     others = (counts**2).sum() / counts.sum() - 1
@@ -126,7 +126,7 @@ def _at_rows(moments: Flags, rows: Rows) -> Flags:
 def _emptied(nuisance: Floats, with_mean: bool) -> Floats:
     """Return orthonormal directions to remove, given some rows of a segment's nuisance."""
     directions, sizes, _ = np.linalg.svd(nuisance, full_matrices=False)
-    directions = directions[:, sizes**2 > _EMPTIED]
+    directions = directions[:, sizes**2 > limits.LOST_SHARE]
     if not with_mean:
         return directions
     return linalg.orth(np.c_[directions, np.full(len(nuisance), len(nuisance) ** -0.5)], 1e-3)

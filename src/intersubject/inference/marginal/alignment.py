@@ -92,7 +92,7 @@ def _advance(own: Spectra, moves: Indices) -> None:
 def _sweep(
     spectra: Spectra, lags: Indices, weights: Floats, reach: int, false_rate: float
 ) -> tuple[Flags, Floats]:
-    """Move one subject at a time to their peak, in place, until all stay.
+    """Move one subject at a time to their peak, in place, until nobody moves far.
 
     Returns which peaks are clear, subject × run, and each subject's height over all runs.
     """
@@ -107,7 +107,7 @@ def _sweep(
             _advance(own, moves)
             lags[subject] += moves
             total += own
-        if (lags == before).all():
+        if np.abs(lags - before).max() <= 1:
             break
     return clear, heights
 
