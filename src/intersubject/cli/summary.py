@@ -11,7 +11,10 @@ _MOST_TESTS = 20
 def summary_lines(results: Results) -> list[str]:
     """Return the answer, what it rests on, and what the user should check."""
     lines = [results.question.headline(results), *findings.paragraphs(results)]
-    for heading, found in findings.largest(results).items():
+    largest = findings.largest(results)
+    if not largest and (sensitivity := findings.sensitivity(results)):
+        lines.append(sensitivity)
+    for heading, found in largest.items():
         lines += [f"{heading}:", *(f"  {item.regions}: {item.effect}" for item in found)]
     counts = [f"{name} {test.n_significant:,}" for name, test in results.tests.items()]
     if counts:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from intersubject.report.dataset import without_folders
+from intersubject.report.dataset import folder_remover
 from intersubject.report.ranking import levels, main_tests
 from intersubject.results.bundle import Results
 from intersubject.wording import first_few
@@ -72,8 +72,9 @@ def _shift(flag: str, lag: int) -> str:
 
 def _left_out(results: Results) -> Iterator[Caution]:
     names: dict[str, dict[str, None]] = {}
+    without_folders = folder_remover(results)
     for item in results.summary.get("dropped") or ():
-        names.setdefault(item["what"], {})[without_folders(item["name"], results)] = None
+        names.setdefault(item["what"], {})[without_folders(item["name"])] = None
     if lines := names.get("line"):
         text = f"Narrow lines that the recordings share were removed, at {first_few(lines, 12)}."
         advice = "If they are responses, as in frequency tagging, keep them."
@@ -81,4 +82,4 @@ def _left_out(results: Results) -> Iterator[Caution]:
     for what in ("subject", "dyad", "run", "scene", "region"):
         if left := names.get(what):
             text = f"Left out in whole or in part, {len(left):,} {what}{'s' * (len(left) > 1)}: "
-            yield Caution(f"{text}{first_few(left, 12)}.", "The quality checks say why.")
+            yield Caution(f"{text}{first_few(left, 12)}.", "The report's quality checks say why.")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -32,13 +33,26 @@ def dataset_name(results: Results) -> str:
     return ", ".join(names)
 
 
-def without_folders(text: str, results: Results) -> str:
-    """Take the inputs' folders out of a text. The page is passed around, and they are private."""
-    folders = {folder for path in input_paths(results) for folder in path.parents if folder.name}
-    for folder in sorted(map(str, folders), key=len, reverse=True):
-        for written in (f"{folder}/", f"{folder}/".replace("/", "\\")):
-            text = text.replace(written, "")
-    return text
+def folder_remover(results: Results) -> Callable[[str], str]:
+    """Return what takes the inputs' folders out of a text, as the page is passed around."""
+    parents = {path.parent for path in input_paths(results)}
+    folders = {f"{each}/" for path in parents for each in (path, *path.parents) if each.name}
+    written = sorted({*folders, *(name.replace("/", "\\") for name in folders)}, key=len)[::-1]
+
+    def without_folders(text: str) -> str:
+        for folder in written if "/" in text or "\\" in text else ():
+            text = text.replace(folder, "")
+        return text
+
+    return without_folders
+
+
+def side_names(results: Results) -> list[str]:
+    """Return the roles, or the two subjects, that an edge's ends belong to; none in a group."""
+    edges, summary = results.edges, results.summary
+    named = summary.get("settings", {}).get("roles") or summary.get("subjects") or ()
+    sided = edges.regions_b is not None and not edges.symmetric
+    return list(named) if sided and len(named) == 2 else []
 
 
 def n_subjects(results: Results) -> int | None:

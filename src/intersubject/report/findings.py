@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from intersubject.report.cells import as_text, heading
-from intersubject.report.dataset import independent_rows, n_subjects
+from intersubject.report.dataset import independent_rows, n_subjects, side_names
 from intersubject.report.ranking import (
     end_columns,
     interval_columns,
@@ -59,7 +59,7 @@ def largest(results: Results) -> dict[str, list[Finding]]:
             rows = frame.head(_NAMED).to_dict("records")
             if rows:
                 title = f"{title}, by {edges.record.effect.name}"
-                lists[title] = [_finding(row, edges, details) for row in rows]
+                lists[title] = [_finding(row, edges, details, side_names(level)) for row in rows]
     return lists
 
 
@@ -89,7 +89,7 @@ def whom(results: Results) -> str:
     if record.population:
         return (
             f"The population that {these} were drawn from. The tests allow for differences "
-            "between people, so findings should recur in a new sample."
+            "between people, as well as for noise."
         )
     return (
         f"Only {these}. The tests do not allow for differences between people, so they do not "
@@ -153,10 +153,13 @@ def _kinds(edges: Edges, found: pd.DataFrame, level: Results) -> Iterator[tuple[
         yield f"Largest same-region {edges.unit}s", found[same]
 
 
-def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame) -> Finding:
+def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, sides: list[str]) -> Finding:
     names = list(dict.fromkeys(row[column] for column in end_columns(edges)))
     places = [_place(known) for _, known in details.reindex(names).iterrows()]
-    regions = " with ".join(f"region {name}" if name.isdigit() else name for name in names)
+    names = [f"region {name}" if name.isdigit() else name for name in names]
+    if len(names) == len(sides):
+        names = [f"{name} ({side})" for name, side in zip(names, sides, strict=True)]
+    regions = " with ".join(names)
     labelled = [name for name in (*edges.statistics.axes, "lag") if pd.notna(row.get(name))]
     regions += "".join(
         f", {heading(name)} {as_text(row[name])}" for name in dict.fromkeys(labelled)

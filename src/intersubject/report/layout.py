@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from intersubject.report import charts, findings
 from intersubject.report.blocks import Block, Section, Table, Tests
+from intersubject.report.dataset import side_names
 from intersubject.report.ledger import quality_tables
 from intersubject.report.ranking import levels, main_tests, network_counts, unit_of
 from intersubject.report.sections import added_sections
@@ -67,8 +68,11 @@ def _title(level: Results, edges: Edges, results: Results) -> str:
 
 
 def _test_blocks(level: Results, edges: Edges) -> Iterator[Block]:
-    if meaning := " ".join([*edges.record.meaning(), *findings.negatives(edges)]):
-        yield meaning
+    meaning = [*edges.record.meaning(), *findings.negatives(edges)]
+    if sides := side_names(level):
+        meaning.append("Region A is in {}, and region B in {}.".format(*sides))
+    if meaning:
+        yield " ".join(meaning)
     yield Tests("", edges, level.tables.get("regions"))
     if edges is main_tests(level)[0]:
         yield from _members(level)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from intersubject.report.blocks import Block, Table
-from intersubject.report.dataset import input_paths, row_counts, row_noun, without_folders
+from intersubject.report.dataset import folder_remover, input_paths, row_counts, row_noun
 from intersubject.results.bundle import Results
 from intersubject.wording import first_few
 
@@ -30,13 +30,13 @@ def quality_tables(results: Results) -> Iterator[Block]:
     rows = [(label, round(counts[key])) for key, label in _ROW_COUNTS.items() if counts.get(key)]
     if len(rows) > 1:
         yield from _listing(title, rows, title.lower(), "number")
-    names = defaultdict(list)
+    names, without_folders = defaultdict(list), folder_remover(results)
     for item in results.summary.get("dropped") or ():
         # A file that was left out may lie in a folder that holds no input.
         name = item["name"].replace("\\", "/").rpartition("/")[2]
         names[item["what"], item["reason"]].append(name if item["what"] == "file" else item["name"])
     dropped = [
-        (what, without_folders(first_few(named, 40), results), without_folders(reason, results))
+        (what, without_folders(first_few(named, 40)), without_folders(reason))
         for (what, reason), named in names.items()
     ]
     yield from _listing("Left out", dropped, "what", "which", "why")
@@ -53,12 +53,13 @@ def quality_tables(results: Results) -> Iterator[Block]:
 
 def provenance_tables(results: Results) -> Iterator[Table]:
     """Yield the settings that had a value, and the input files without their folders."""
+    without_folders = folder_remover(results)
     settings = [
         (name, first_few(value) if isinstance(value, list | tuple) else str(value))
         for name, value in (results.summary.get("settings") or {}).items()
         if value is not None
     ]
-    settings = [(name, without_folders(text, results)[:300]) for name, text in settings]
+    settings = [(name, without_folders(text)[:300]) for name, text in settings]
     yield from _listing("Settings", settings, "setting", "value", folded=True)
     inputs = zip(input_paths(results), results.summary.get("inputs") or (), strict=True)
     files = [(path.name, item["sha256"][:16]) for path, item in inputs]

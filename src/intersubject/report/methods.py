@@ -32,7 +32,7 @@ def describe_methods(results: Results) -> tuple[list[str], list[str]]:
         paragraphs.append(" ".join(sentence for sentence in sentences if sentence not in said))
         said.update(sentences)
         sources.update(level.question.sources, *(e.record.sources for e in main_tests(level)))
-    paragraphs = [dataset.without_folders(text, results) for text in paragraphs]
+    paragraphs = list(map(dataset.folder_remover(results), paragraphs))
     cited = [source for source in sources if any(source.citation in text for text in paragraphs)]
     return paragraphs, sorted(source.reference for source in cited)
 
