@@ -4,7 +4,7 @@ import pytest
 
 import intersubject as isa
 from intersubject.simulate.fmri import factor_covariance, fmri_subjects
-from intersubject.study.design import subject_groups
+from intersubject.study.variables import group_labels
 
 
 def with_and_without(n_subjects, n_rows):
@@ -116,9 +116,11 @@ def test_participants_as_people_type_them(tmp_path):
     path = tmp_path / "participants.csv"
     path.write_text("Participant_ID;Group\n2;Patient \n1;patient\n\n3;n/a\n4;control\n")
     subjects = ["sub-01", "sub-02", "sub-03", "sub-04"]
-    assert subject_groups(subjects, path, "group")[0] == ["Patient", "Patient", "", "control"]
+    data = list(np.random.default_rng(0).normal(size=(5, 30, 2)))
+    labels = group_labels(isa.as_study(data[:4], names=subjects), path, "group")[1]
+    assert list(labels.values()) == ["Patient", "Patient", None, "control"]
     with pytest.raises(isa.InputError, match="one group for sub-05"):
-        subject_groups([*subjects, "sub-05"], path, "group")
+        group_labels(isa.as_study(data, names=[*subjects, "sub-05"]), path, "group")
 
 
 @pytest.mark.parametrize(

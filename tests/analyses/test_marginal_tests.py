@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
 import intersubject as isa
-from intersubject.analyses.correlation.tests import METHODS, isc_test, isfc_test
+from intersubject.analyses.correlation.resampling import GROUP_METHODS, METHODS
+from intersubject.analyses.correlation.tests import isc_test, isfc_test
 from intersubject.parallel import workers
 
 
@@ -16,14 +17,14 @@ def noise(n_subjects, n_regions, n_rows=150, seed=0):
 def options(method, n_subjects=12):
     return {
         "method": method,
-        "groups": np.arange(n_subjects) >= 6 if method == "permutation" else None,
+        "groups": np.arange(n_subjects) >= 6 if method in GROUP_METHODS else None,
     }
 
 
 def planted(method="time-shift"):
     """Regions 0 and 1 carry opposite signals: in the first group only, if there are groups."""
     subjects, shared = noise(12, 8), 1.5 * noise(1, 1, seed=1)[0] * [1, -1]
-    subjects[: 6 if method == "permutation" else 12, :, :2] += shared
+    subjects[: 6 if method in GROUP_METHODS else 12, :, :2] += shared
     return list(subjects)
 
 
@@ -101,7 +102,7 @@ def test_resting_people_share_nothing(real_data):
 def test_order_and_workers_do_not_matter(method):
     subjects, given = planted(), options(method)
     expected = isfc_test(subjects, n_resamples=60, **given).to_frame()
-    if method == "permutation":
+    if method in GROUP_METHODS:
         given["groups"] = given["groups"][::-1]
     with workers(1, None):
         edges = isfc_test(subjects[::-1], n_resamples=60, **given, fwer=0.05)
@@ -145,7 +146,11 @@ def test_run_baselines_and_shared_onsets_are_not_signal():
         ({"n_resamples": 0}, "n_resamples"),
         ({"fdr": 5}, "fdr"),
         ({"method": "permutation"}, "go together"),
-        ({"groups": "aabbb"}, "go together"),
+        ({"method": "phase", "groups": list("aabbb")}, "go together"),
+        (
+            {"groups": [9, 10, 11, 12, 12]},
+            "4 different numbers, not two groups; test it with regress",
+        ),
         ({"method": "permutation", "groups": [0, 1]}, "5 subjects need as many"),
         ({"method": "permutation", "groups": list("aabbb")}, "2 in a and 3 in b"),
         ({"method": "permutation", "groups": {"subject 1": "a"}}, "one group for subject 2"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from intersubject.errors import NoValidTestError, check_count
 from intersubject.inference.contrasts import groups as permutation
+from intersubject.inference.marginal import stimuli
 from intersubject.memory import require_memory
 from intersubject.parallel import blas_threads_for
 from intersubject.pipeline.analysis import Analysis, conclude
@@ -16,6 +17,7 @@ from intersubject.pipeline.prepare import prepare
 from intersubject.results.records.groups import GroupContrast, Groups
 from intersubject.study.participants import two_groups
 from intersubject.study.select import of_subjects, present_rows
+from intersubject.study.variables import with_groups
 from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS
 from intersubject.wording import first_few
 
@@ -62,12 +64,14 @@ def contrast_groups(
 
     Raises:
         InputError: If the recordings or the groups cannot be used.
-        NoValidTestError: If a group has fewer than three people.
+        NoValidTestError: If a group has fewer than three people, or the stimuli differ.
     """
     check_count("n_permutations", n_permutations, _FEWEST_PERMUTATIONS)
     check_count("seed", seed, 0)
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
+    if between is None:
+        with_groups(study, groups, column)
     two = two_groups(study, groups, column, between)
     sides, everyone = list(two.names), np.array(study.subjects)
     members = {sides[0]: everyone[two.first].tolist(), sides[1]: everyone[two.second].tolist()}
@@ -80,6 +84,12 @@ def contrast_groups(
     kept = np.flatnonzero(two.first | two.second).tolist()
     study = of_subjects(two.study, kept, "in neither group")
     GROUP.require_whole_graph(study, "A contrast")
+    isc = stimuli.overall_isc(study.data, study.run_lengths)
+    if found := stimuli.apart(isc, two.first[kept], two.second[kept]):
+        raise NoValidTestError(
+            f"{stimuli.describe(sides, *found)}; the stimuli would count as a difference between "
+            "the groups, so analyse each group by itself, or realign them"
+        )
     needed = permutation.working_memory(len(kept), len(study.regions[0]), n_permutations)
     require_memory(16 * sum(subject.size for subject in study.data) + needed, "The contrast")
 

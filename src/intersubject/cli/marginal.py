@@ -1,6 +1,6 @@
 """`intersubject isc` and `intersubject isfc`: plain correlations between subjects, tested."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +18,7 @@ class Resampling(StrEnum):
     phase = "phase"
     sign_flip = "sign-flip"
     bootstrap = "bootstrap"
+    crossed = "crossed"
     permutation = "permutation"
 
 
@@ -34,7 +35,7 @@ class Settings:
 
     method: Annotated[
         Resampling | None,
-        typer.Option(help="The test. Default: time-shift, or permutation with --groups."),
+        typer.Option(help="The test. Default: time-shift, or crossed with --groups."),
     ] = None
     resamples: Annotated[int, typer.Option(help="Surrogates or resamples.", metavar="N")] = 1000
     pairwise: Annotated[
@@ -79,18 +80,15 @@ def _analyse(
 ) -> None:
     with job.start() as running:
         from intersubject.analyses.correlation.analysis import marginal_analysis
-        from intersubject.study.design import subject_groups
+        from intersubject.study.variables import group_labels
 
         study, labels = running.read(inputs), None
         if settings.groups is not None:
-            names, files = subject_groups(study.subjects, settings.groups, settings.group_by)
-            labels = {who: name or None for who, name in zip(study.subjects, names, strict=True)}
-            study = replace(study, inputs=study.inputs + files)
-        method = settings.method or (Resampling.permutation if labels else Resampling.time_shift)
+            study, labels = group_labels(study, settings.groups, settings.group_by)
         running.show("Resampling")
         analysis = marginal_analysis(
             study,
-            method=method.value,
+            method=settings.method and settings.method.value,
             groups=labels,
             sides=sides,
             summary=settings.summary.value,

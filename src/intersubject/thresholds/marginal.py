@@ -24,3 +24,31 @@ LEAST_ISFC_VARIANCE = 1e-5
 PERIODIC = 0.6
 """A design that correlates this well with a distant rotation of itself is periodic. Rotations would
 then repeat a real effect, and hide it."""
+
+LOOK_ALIKE_STEPS = 6
+"""Rounds that give a surrogate a time course's skew. Many more would turn it into a rotation."""
+
+SAME_STIMULUS_SHARE = 0.7
+"""Groups whose ISC with each other is under this share of the lower ISC within them had different
+stimuli. One stimulus gives about 1, and stimuli that differ for half of their length give 0.5."""
+
+CLEARLY_APART = 1e-3
+"""The chance below which such a shortfall is not put down to noise."""
+
+FEWEST_EVENTS = 3
+"""Separate stretches that a condition needs. Fewer cannot stand for their kind of moment."""
+
+FEWEST_EVENT_ROWS = 10
+"""Rows that a condition needs. A correlation of fewer is mostly bias."""
+
+FEWEST_WINDOWS = 4
+"""Windows that must fit in a recording without overlap, for one to stand out or follow anything."""
+
+FEWEST_RESAMPLES = 50
+"""Under this, no family-wise p-value could be much below 0.05."""
+
+FEWEST_IN_GROUP = 3
+"""People that a group needs. Two give one pair, and no spread."""
+
+RESAMPLES = 200
+"""Rotations or surrogates by default. Tests pool them, so p-values go far below 1 in 200."""

@@ -35,3 +35,12 @@ FEWEST_PEOPLE = 6
 
 FEWEST_CLUSTERS = 6
 """The same, for families or sites."""
+
+FEWEST_FOR_PAIRS = 10
+"""People or clusters that a term of pairs needs. With 8, 13% of null analyses had a discovery."""
+
+FEWEST_RESIDUALS = 4
+"""Degrees of freedom that the model must leave, as two groups of three do."""
+
+OWN_RESPONSES = 3.0
+"""The z of being in the same group, above which two groups are taken to respond differently."""

@@ -13,6 +13,7 @@ from intersubject.analyses.correlation.measures import (
     sliding_isc,
     sliding_isfc,
 )
+from intersubject.analyses.correlation.networks import beside_isfc
 from intersubject.analyses.correlation.tests import isc_test, isfc_test
 from intersubject.arrays import Floats
 from intersubject.pipeline.analysis import Analysis, conclude
@@ -44,10 +45,11 @@ def marginal_analysis(
     edges = run_test(near, **test, **options)
 
     tables, arrays = {"subjects": subject_quality(study)}, {}
-    tables["subjects"] = tables["subjects"].rename(columns={"isc": "leave_one_out_isc"})
     column = correlation_column("isc", pairwise)
     if test.get("groups"):
         tables["subjects"]["group"] = [test["groups"][name] for name in study.subjects]
+    elif edges.symmetric:
+        tables |= beside_isfc(near, edges)
     if sides is None:
         names = list(combinations(study.subjects, 2)) if pairwise else study.subjects
         who = pd.DataFrame(names, columns=["subject_a", "subject_b"] if pairwise else ["subject"])

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from intersubject.arrays import Floats, Indices, run_slices
 from intersubject.errors import InputError, check_choice, check_count
 from intersubject.inference.marginal import correlation
 from intersubject.inference.marginal.group import Group
-from intersubject.inference.marginal.kernels import MIN_ROWS
 from intersubject.memory import require_memory
 from intersubject.parallel import parallel_map
 from intersubject.study.gather import as_study
 from intersubject.study.study import Study
+from intersubject.thresholds.marginal import MIN_ROWS
 
 Summary = Literal["mean", "median"]
 
@@ -120,6 +121,23 @@ def sliding_isfc(
     return _slide(_isfc_in_window, study, far, window, step, pairwise, summary)
 
 
+def placed_windows(study: Study, window: int, step: int) -> pd.DataFrame:
+    """Return each window's `run`, and its `start` in rows from the start of the first run."""
+    check_count("window", window, MIN_ROWS)
+    check_count("step", step, 1)
+    if window > max(study.run_lengths):
+        raise InputError(
+            f"a window of {window} rows is longer than the longest run, which has "
+            f"{max(study.run_lengths)}; use a shorter window"
+        )
+    placed = [
+        (name, start)
+        for rows, name in zip(run_slices(study.run_lengths), study.run_names, strict=True)
+        for start in range(rows.start, rows.stop - window + 1, step)
+    ]
+    return pd.DataFrame(placed, columns=["run", "start"])
+
+
 def both_sides(subjects: Any, targets: Any) -> tuple[Study, Study | None]:
     """Validate the regions that form the rows of ISFC, and those that form its columns."""
     study = as_study(subjects)
@@ -177,24 +195,13 @@ def _slide(
     pairwise: bool,
     summary: str | None,
 ) -> Windows:
-    check_count("window", window, MIN_ROWS)
-    check_count("step", step, 1)
-    if window > max(study.run_lengths):
-        raise InputError(
-            f"a window of {window} rows is longer than the longest run, which has "
-            f"{max(study.run_lengths)}; use a shorter window"
-        )
-    placed = [
-        (slice(start, start + window), name)
-        for rows, name in zip(run_slices(study.run_lengths), study.run_names, strict=True)
-        for start in range(rows.start, rows.stop - window + 1, step)
-    ]
-    windows, runs = zip(*placed, strict=True)
+    when = placed_windows(study, window, step)
+    windows = [slice(start, start + window) for start in when["start"]]
     shared = (study.data, far.data if far else None, pairwise, summary)
     first = measure(windows[0], *shared)
     require_memory(2 * first.nbytes * len(windows), f"Keeping {len(windows)} windows")
     values = np.stack([first, *parallel_map(measure, windows[1:], *shared)])
-    return Windows(values, np.array([rows.start for rows in windows]), runs, window)
+    return Windows(values, when["start"].to_numpy(), tuple(when["run"]), window)
 
 
 def _isc_in_window(

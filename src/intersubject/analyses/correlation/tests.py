@@ -1,35 +1,42 @@
 """Tests of ISC and ISFC."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from intersubject.analyses.correlation.groups import crossed_difference, no_bolder_than
 from intersubject.analyses.correlation.measures import Summary, both_sides, isfc_bytes
-from intersubject.arrays import Flags, Floats, canonical_order
-from intersubject.errors import InputError, NoValidTestError, check_choice, check_count
-from intersubject.inference.marginal import correlation, spectra, surrogates
-from intersubject.inference.marginal import subjects as resampling
-from intersubject.inference.marginal.group import Group
-from intersubject.inference.marginal.tails import Outcome, pvalues
+from intersubject.analyses.correlation.networks import beside_isfc
+from intersubject.analyses.correlation.resampling import (
+    GROUP_METHODS,
+    SURROGATE_METHODS,
+    Options,
+    Recordings,
+    default_method,
+    resampled,
+)
+from intersubject.arrays import canonical_order
+from intersubject.errors import InputError, NoValidTestError
+from intersubject.inference.marginal import correlation
 from intersubject.inference.statistics import Statistics
 from intersubject.memory import require_memory
-from intersubject.pipeline.analysis import StudyEdges, alone
+from intersubject.pipeline.analysis import StudyEdges, alone, conclude
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation, Correlations
+from intersubject.results.storage import Folder
 from intersubject.study.participants import TwoGroups, two_groups
 from intersubject.study.select import present_rows
 from intersubject.study.study import Study
-
-SURROGATE_METHODS = ("time-shift", "phase")
-METHODS = (*SURROGATE_METHODS, "sign-flip", "bootstrap", "permutation")
+from intersubject.study.variables import with_groups
+from intersubject.thresholds.marginal import FEWEST_IN_GROUP
+from intersubject.thresholds.regression import FEWEST_PEOPLE
 
 
 def isc_test(
     subjects: Any,
-    method: str = "time-shift",
+    method: str | None = None,
     n_resamples: int = 1000,
     *,
     groups: Any = None,
@@ -54,17 +61,18 @@ def isc_test(
 
     Args:
         subjects: As for `isc`.
-        method: "time-shift" or "phase" ask whether these subjects share a signal, and need two of
-            them. "sign-flip" and "bootstrap" resample subjects, and need six. "permutation" asks
-            whether two `groups` differ. Only the last two give intervals.
+        method: "time-shift" (the default) or "phase" ask whether these subjects share a signal,
+            and need two of them. "sign-flip" and "bootstrap" resample subjects, and need six.
+            "crossed" (the default with `groups`) and "permutation" ask whether two groups differ.
+            Only the last three give intervals.
         n_resamples: Surrogates or resamples to draw. P-values can be far below 1 / n_resamples.
-        groups: For "permutation", one of two labels a subject, as a sequence or by subject name.
+        groups: One of two labels a subject, as a sequence or by subject name.
             The estimate is the ISC of the label that sorts first, less that of the other.
         pairwise: Report pairwise rather than leave-one-out ISC as `estimate`. The methods that
             resample subjects always do, since leave-one-out ISC grows with the group's size.
         summary: Report the "mean" (in Fisher's z) or the "median" as `estimate`.
         alternative: "greater", "less" or "two-sided". The default is "greater", but "two-sided"
-            for "permutation".
+            with `groups`.
         fdr: The false discovery rate that `significant` controls.
         fwer: If set, `significant` controls this family-wise error rate by the max statistic.
         seed: Seeds the resampling.
@@ -72,8 +80,9 @@ def isc_test(
     Returns:
         `Edges` whose statistics have one value a region.
     """
-    alternative = alternative or ("two-sided" if method == "permutation" else "greater")
-    options = _Options(
+    alternative = alternative or ("greater" if groups is None else "two-sided")
+    method = method or default_method(groups, summary)
+    options = Options(
         method, n_resamples, groups, pairwise, summary, alternative, Rates.of(fdr, fwer), seed
     )
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
@@ -82,7 +91,7 @@ def isc_test(
 
 def isfc_test(
     subjects: Any,
-    method: str = "time-shift",
+    method: str | None = None,
     n_resamples: int = 1000,
     *,
     targets: Any = None,
@@ -110,7 +119,8 @@ def isfc_test(
         `Edges`, symmetric unless `targets` is given.
     """
     alternative = alternative or "two-sided"
-    options = _Options(
+    method = method or default_method(groups, summary)
+    options = Options(
         method, n_resamples, groups, pairwise, summary, alternative, Rates.of(fdr, fwer), seed
     )
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
@@ -118,30 +128,15 @@ def isfc_test(
     return _test(*both_sides(inputs.study(subjects), far), options, per_region=False)
 
 
-@dataclass(frozen=True)
-class _Options:
-    method: str
-    n_resamples: int
-    groups: Any
-    pairwise: bool
-    summary: str
-    alternative: str
-    rates: Rates
-    seed: int
+class _IsfcEdges(StudyEdges):
+    """The test of a whole ISFC matrix, which is saved with the means between its networks."""
 
-    def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
-        check_choice("summary", self.summary, ("mean", "median"))
-        check_choice("alternative", self.alternative, ("greater", "less", "two-sided"))
-        check_count("n_resamples", self.n_resamples, 1)
-        check_count("seed", self.seed, 0)
-        if (self.groups is None) == (self.method == "permutation"):
-            raise InputError(
-                'groups and the method "permutation" go together; give both or neither'
-            )
+    def save(self, folder: Folder, *, overwrite: bool = False) -> None:
+        tables = beside_isfc(self.study, self)
+        conclude(self.study, self, self.question, tables=tables).save(folder, overwrite=overwrite)
 
 
-def _test(study: Study, far: Study | None, options: _Options, per_region: bool) -> StudyEdges:
+def _test(study: Study, far: Study | None, options: Options, per_region: bool) -> StudyEdges:
     order, runs = canonical_order(study.data), study.run_lengths
     data, targets = [study.data[i] for i in order], far and [far.data[i] for i in order]
     rows, columns = study.regions[0], None if per_region else (far or study).regions[0]
@@ -150,15 +145,20 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
     pairwise, kept = options.pairwise or by_subject, None if by_subject else options.summary
     in_first, between = None, list[str]()
     if options.groups is not None:
-        two = _checked(two_groups(study, options.groups))
+        two = _checked(two_groups(with_groups(study, options.groups, "group"), None))
         study, between, in_first = two.study, list(two.names), two.first[order]
-    elif by_subject and len(data) < resampling.MIN_SUBJECTS:
+    elif by_subject and len(data) < FEWEST_PEOPLE:
         raise NoValidTestError(
-            f"the {options.method} test needs at least {resampling.MIN_SUBJECTS} subjects, but "
+            f"the {options.method} test needs at least {FEWEST_PEOPLE} subjects, but "
             f"there are {len(data)}; use the time-shift test"
         )
-    held = 4 * correlation.n_units(len(data), pairwise) * (kept != "mean") + 200
-    needed = 4 * held * np.prod(shape, dtype=float)
+    n_tests = np.prod(shape, dtype=float)
+    if options.method == "crossed":
+        needed = n_tests * (400 + 20 * len(data))
+    else:
+        needed = (
+            4 * n_tests * (4 * correlation.n_units(len(data), pairwise) * (kept != "mean") + 200)
+        )
     if options.method == "sign-flip":
         needed += sum(series.nbytes for series in data)
     if not per_region:
@@ -167,32 +167,15 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
 
     index = np.triu_indices(len(rows)) if symmetric else tuple(np.indices(shape))
     index = tuple(axis.ravel() for axis in index)
-
-    def correlate(rows: Flags | slice, lengths: Sequence[int]) -> Floats:
-        near = [series[rows] for series in data]
-        if per_region:
-            return correlation.isc(near, lengths, pairwise, kept)
-        other = Group.of([series[rows] for series in targets], lengths) if targets else None
-        return correlation.isfc(Group.of(near, lengths), other, pairwise, kept)[(..., *index)]
-
-    values = correlate(slice(None), runs)
-    if by_subject:
-        # The ends of runs hold transients that all subjects share, which a sign flip would find.
-        tested = correlate(*spectra.middle_rows(runs)) if options.method == "sign-flip" else values
-        outcome, estimate, stderr = _resample_subjects(values, tested, len(data), in_first, options)
+    recordings = Recordings(data, targets or None, runs, None if per_region else index)
+    dof: float | None = len(data) - 1 if options.method == "bootstrap" else None
+    if in_first is None:
+        results = resampled(recordings, None, options)
     else:
-        shift = options.method == "time-shift"
-        draws = surrogates.Surrogates(shift, runs, options.n_resamples, options.seed)
-        if per_region:
-            outcome = surrogates.isc_test(data, draws)
-        else:
-            tests = np.ravel_multi_index(index, shape)
-            outcome = surrogates.isfc_test(data, targets or None, tests, draws)
-        estimate, stderr = values, outcome.stderr
-
-    results = {"estimate": estimate, "effect": estimate, "stderr": stderr}
-    results |= pvalues(outcome, estimate, options.alternative)
-    dof = len(data) - 1 if options.method == "bootstrap" else None
+        results, dof = crossed_difference(recordings, in_first, options.alternative)
+        if options.method == "permutation":
+            results, dof = no_bolder_than(resampled(recordings, in_first, options), results), None
+    results["effect"] = results["estimate"]
     statistics = Statistics.of(shape, index, results, symmetric=symmetric, dof=dof)
     record = Correlation(
         method=options.method,
@@ -202,46 +185,27 @@ def _test(study: Study, far: Study | None, options: _Options, per_region: bool) 
             "recorded": int(sum(runs)),
             "censored": int((~present_rows(study)).any(axis=0).sum()),
         },
-        population=options.method in ("bootstrap", "permutation"),
+        population=options.method in ("bootstrap", *GROUP_METHODS),
         pairwise=bool(pairwise),
         summary=options.summary,
         alternative=options.alternative,
         n_resamples=int(options.n_resamples),
         seed=int(options.seed),
         groups=between,
+        overruled=options.method == "permutation",
     )
     edges = Edges(statistics, rows, columns, record, options.rates.fdr, options.rates.fwer)
-    return alone(study, edges, Correlations(analysis=record.measure))
-
-
-def _resample_subjects(
-    pairs: Floats, tested: Floats, n_subjects: int, in_first: Flags | None, options: _Options
-) -> tuple[Outcome, Floats, Floats]:
-    """Return the outcome, the estimate and its standard error."""
-    scores, draws = correlation.fisher(tested), (options.n_resamples, options.seed)
-    if in_first is None:
-        test = resampling.bootstrap if options.method == "bootstrap" else resampling.sign_flip
-        outcome = test(scores, n_subjects, *draws)
-        estimate = correlation.summarise(pairs, options.summary)
-        slope = 1 - estimate**2
-    else:
-        outcome = resampling.permutation(scores, in_first, *draws)
-        first, second = (
-            correlation.summarise(pairs[resampling.within(members)], options.summary)
-            for members in (in_first, ~in_first)
-        )
-        estimate, slope = first - second, 1 - (first**2 + second**2) / 2
-    # The standard error is that of the mean, and is too small for the median.
-    return outcome, estimate, outcome.stderr * (slope if options.summary == "mean" else np.nan)
+    found = alone(study, edges, Correlations(analysis=record.measure))
+    return _IsfcEdges(**vars(found)) if symmetric and not between else found
 
 
 def _checked(two: TwoGroups) -> TwoGroups:
     if (unlabelled := ~(two.first | two.second)).any():
         name = two.study.subjects[unlabelled.argmax()]
         raise InputError(f"{name} has no group; label it or leave it out")
-    if min(two.first.sum(), two.second.sum()) < resampling.MIN_GROUP:
+    if min(two.first.sum(), two.second.sum()) < FEWEST_IN_GROUP:
         raise InputError(
-            f"groups needs two labels with at least {resampling.MIN_GROUP} subjects each, but has "
+            f"groups needs two labels with at least {FEWEST_IN_GROUP} subjects each, but has "
             f"{two.first.sum()} in {two.names[0]} and {two.second.sum()} in {two.names[1]}"
         )
     return two

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import fft
 
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.inference.marginal import rotations
@@ -22,17 +23,18 @@ def event_contrast(
     """Test the mean pairwise correlation in the first condition's rows, less that in the second's.
 
     Returns:
-        The tests' columns, their intervals' degrees of freedom, and condition × subject × test means.
+        The columns, their intervals' degrees of freedom, and condition × subject × test means.
     """
     first, second = conditions
     course = first / first.sum() - second / second.sum()
-    designs = course[rotations.rearrangements(course, n_resamples, seed)]
+    designs = rotations.rotated(course, n_resamples, seed)
     moments, values = [], []
     for group in synchrony.groups(data, run_lengths):
         moments.append(np.stack(parallel_map(_contrast, designs, group, synchrony), axis=1))
         values.append([synchrony.of_subjects(group, np.flatnonzero(rows)) for rows in conditions])
     likeness = designs @ course / (course @ course)
-    tests = rotations.rotation_test(*np.concatenate(moments, axis=2), likeness)
+    estimates, variances = np.concatenate(moments, axis=2)
+    tests = rotations.rotation_test(estimates, variances, likeness)
     return *tests, np.concatenate(values, axis=2)
 
 
@@ -43,23 +45,22 @@ def event_responses(
     lags: Indices,
     n_resamples: int,
     seed: int,
-) -> tuple[rotations.Columns, float]:
-    """Test the mean z-score at each lag after each condition's onsets, as one family.
+) -> rotations.Columns:
+    """Test the mean z-score at each lag after each condition's onsets, against random onsets.
 
-    Returns:
-        Flat condition × lag × region columns, and their intervals' degrees of freedom.
+    Rotations would not do, since a rotation by one row is the next lag. Returns one family of flat
+    condition × lag × region columns.
     """
-    n_rows = sum(run_lengths)
-    designs = [_locked_rows(own, lags, run_lengths, n_resamples, seed) for own in onsets]
-    count = len(designs[0])
-    moments = [
-        np.stack(parallel_map(_responses, zip(*designs, strict=True), _padded(group)), axis=1)
-        for group in Synchrony().groups(data, run_lengths)
-    ]
-    estimates, variances = np.concatenate(moments, axis=3).reshape(2, count, -1)
-    # Responses spread over rows, so other moments' share of one is unknown. Intervals leave it in.
-    columns = rotations.rotation_test(estimates, variances, np.full(count, 1 / n_rows))[0]
-    return columns, min(map(len, onsets)) - 1
+    random, blocks = np.random.default_rng(seed), []
+    designs = [_locked_rows(own, lags, run_lengths, n_resamples, random) for own in onsets]
+    for group in Synchrony().groups(data, run_lengths):
+        moments = np.stack(parallel_map(_responses, zip(*designs, strict=True), _padded(group)), 1)
+        crowding = np.repeat(_crowding(group, onsets), len(lags)).astype(np.float32)
+        moments[0, 1:] *= np.sqrt(crowding)[:, None]
+        moments[1, 1:] *= crowding[:, None]
+        blocks.append(moments)
+    estimates, variances = np.concatenate(blocks, axis=3).reshape(2, n_resamples, -1)
+    return rotations.rotation_test(estimates, variances, np.eye(1, n_resamples)[0])[0]
 
 
 def _contrast(design: Floats, group: Group, synchrony: Synchrony) -> Floats:
@@ -69,16 +70,30 @@ def _contrast(design: Floats, group: Group, synchrony: Synchrony) -> Floats:
 
 
 def _locked_rows(
-    onsets: Indices, lags: Indices, run_lengths: Sequence[int], n_resamples: int, seed: int
+    onsets: Indices,
+    lags: Indices,
+    run_lengths: Sequence[int],
+    count: int,
+    random: np.random.Generator,
 ) -> Indices:
-    """Return rearrangement × lag × event rows, with −1 where a lag leaves the event's run."""
+    """Return real and then random × lag × event rows, with −1 where a lag leaves the event's run."""
     n_rows, ends = sum(run_lengths), np.cumsum([0, *run_lengths])
-    shifts = np.tile(rotations.shifts(n_rows, n_resamples)[:, None], len(onsets))
-    if rotations.is_periodic(np.bincount(onsets, minlength=n_rows).astype(float)):
-        shifts[1:] = np.random.default_rng(seed).integers(n_rows, size=shifts[1:].shape)
+    shifts = random.integers(n_rows, size=(count, 1, len(onsets)))
+    shifts[0] = 0
     rows = onsets + lags[:, None]
     inside = np.searchsorted(ends, rows, "right") == np.searchsorted(ends, onsets, "right")
-    return np.where(inside, (rows + shifts[:, None]) % n_rows, -1)
+    return np.where(inside, (rows + shifts) % n_rows, -1)
+
+
+def _crowding(group: Group, onsets: Sequence[Indices]) -> list[float]:
+    """Return the variance of a mean over each kind's onsets, relative to random ones.
+
+    It is Σ ρ(s − t) / n over all n² pairs of onsets, for the group's autocorrelation ρ.
+    """
+    mean = np.nan_to_num(rotations.defined_mean(group.scores))
+    power = np.abs(fft.rfft(mean, axis=0)) ** 2
+    likeness = fft.irfft((power / np.maximum(power.sum(axis=0), 1e-30)).sum(axis=1), len(mean))
+    return [likeness[own[:, None] - own].sum() / (len(own) * likeness[0]) for own in onsets]
 
 
 def _padded(group: Group) -> Floats:

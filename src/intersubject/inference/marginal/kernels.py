@@ -8,8 +8,7 @@ import numpy as np
 from numba import njit
 
 from intersubject.arrays import Floats, Indices
-from intersubject.thresholds.marginal import CONSTANT_SPREAD, LEAST_SPREAD
-from intersubject.thresholds.marginal import MIN_ROWS as MIN_ROWS
+from intersubject.thresholds.marginal import CONSTANT_SPREAD, LEAST_SPREAD, MIN_ROWS
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 

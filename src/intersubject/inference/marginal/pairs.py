@@ -13,7 +13,7 @@ from intersubject.inference.second_level.run import PairValues
 from intersubject.inference.second_level.spaces import as_matrices, clear_diagonal
 
 _MATRIX_VALUES = 2**19
-"""Values in a block of matrices. The second level passes over them often, so they should fit in cache."""
+"""Values in a block of matrices, which should fit in cache: the second level passes often."""
 _SERIES_VALUES = 2**23
 
 
@@ -49,6 +49,10 @@ class IscPairs:
         series = _by_region(group)
         return clear_diagonal(fisher(_correlate(series, series, group.complete)))
 
+    def one(self, region: int) -> Floats:
+        """Return the matrix of one test."""
+        return self.matrices(slice(region, region + 1))[0]
+
 
 @dataclass(frozen=True, eq=False)
 class IsfcPairs:
@@ -69,7 +73,7 @@ class IsfcPairs:
     @classmethod
     def of(cls, group: Group, targets: Group | None = None) -> Self:
         complete = group.complete and (targets or group).complete
-        return cls(_by_region(group), targets and _by_region(targets), complete)
+        return cls(_by_region(group), None if targets is None else _by_region(targets), complete)
 
     def blocks(self) -> list[tuple[int, slice]]:
         size, square = _MATRIX_VALUES // self.series.shape[1] ** 2, self.targets is None
@@ -84,6 +88,10 @@ class IsfcPairs:
         one_way = _correlate(self._far[columns], self.series[row], self.complete)
         return clear_diagonal(fisher((one_way + one_way.mT) / 2))
 
+    def one(self, row: int, column: int) -> Floats:
+        """Return the matrix of one test."""
+        return self.matrices((row, slice(column, column + 1)))[0]
+
     @property
     def _far(self) -> Floats:
         return self.series if self.targets is None else self.targets
@@ -91,13 +99,13 @@ class IsfcPairs:
 
 @dataclass(frozen=True, eq=False)
 class NetworkPairs:
-    """The mean pairwise ISFC between two networks' regions, or between one network's different regions.
+    """The mean pairwise ISFC between two networks, or between one network's different regions.
 
     The tests are the upper triangle of the networks, row by row.
 
     Attributes:
         sums: Two arrays, network × subject × time: the sum of the z-scores, and their count.
-        own: Two arrays, network × subject × subject: the part of each that joins a region to itself.
+        own: Two arrays, network × subject × subject: the part of each within single regions.
     """
 
     sums: Floats
@@ -127,10 +135,14 @@ class NetworkPairs:
         total, count = products + products.mT
         return clear_diagonal(fisher(total / np.where(count > 0.5, count, np.nan)))
 
+    def one(self, row: int, column: int) -> Floats:
+        """Return the matrix of one test."""
+        return self.matrices(row)[column - row]
+
 
 @dataclass(frozen=True, eq=False)
 class Difference:
-    """One condition's values less another's, for the same subjects and tests."""
+    """One condition's values less another's, in the blocks of the `longer`, which are smaller."""
 
     first: PairValues
     second: PairValues

@@ -1,49 +1,63 @@
 """Tests against the same events, or the same time course, at other moments of the recording.
 
 Any two sets of a film's moments differ in synchrony, and enough viewers will show it. So moments
-are a random sample here, as people are: the design is rotated around the recording, which keeps
+are a random sample here, as people are: the design is moved around the recording, in ways that keep
 its own autocorrelation and that of the data.
 """
 
 import numpy as np
 from scipy import fft, special
 
-from intersubject.arrays import Floats, Indices
-from intersubject.thresholds.marginal import PERIODIC
+from intersubject.arrays import Floats
+from intersubject.thresholds.marginal import LOOK_ALIKE_STEPS, PERIODIC
 
 Columns = dict[str, Floats]
 
 
-def is_periodic(course: Floats) -> bool:
+def _is_periodic(course: Floats) -> bool:
     """Say whether some rotation, beyond the smallest, nearly gives the course again."""
     power = np.abs(fft.rfft(course - course.mean())) ** 2
     likeness = fft.irfft(power, len(course))[: len(course) // 2 + 1]
     return bool(likeness[np.argmax(likeness <= 0) :].max() > PERIODIC * likeness[0])
 
 
-def shifts(n_rows: int, n_resamples: int) -> Indices:
-    """Return evenly spaced rotations, of which the first is none."""
-    count = min(n_resamples, n_rows)
-    return np.arange(count) * n_rows // count
+def rotated(design: Floats, n_resamples: int, seed: int) -> Floats:
+    """Return the design as it is, and then at evenly spaced rotations.
 
-
-def rearrangements(course: Floats, n_resamples: int, seed: int) -> Indices:
-    """Return orders of the rows, such that `course[order]` is the design at other moments.
-
-    The first is the real order. The others are evenly spaced rotations. A periodic design, which
-    rotations would only repeat, also has its blocks shuffled.
+    A periodic design, which rotations would only repeat, has its blocks shuffled.
     """
-    n_rows = len(course)
-    rows = np.arange(n_rows)
-    if not is_periodic(course):
-        return (rows + shifts(n_rows, n_resamples)[:, None]) % n_rows
+    if _is_periodic(design):
+        return _shuffled(design, n_resamples, seed)
+    count = min(n_resamples, len(design))
+    return np.array([np.roll(design, turn * len(design) // count) for turn in range(count)])
+
+
+def look_alikes(course: Floats, n_resamples: int, seed: int) -> Floats:
+    """Return a time course as it is, and then others with its spectrum and nearly its values.
+
+    A slow course has too few rotations that differ. These are the iterated amplitude-adjusted
+    surrogates of Schreiber and Schmitz (1996, Physical Review Letters 77, 635).
+    """
+    if _is_periodic(course):
+        return _shuffled(course, n_resamples, seed)
+    amplitudes, values = np.abs(fft.rfft(course - course.mean())), np.sort(course)
+    others = np.random.default_rng(seed).normal(size=(n_resamples - 1, len(course)))
+    for step in range(LOOK_ALIKE_STEPS):
+        if step:
+            np.put_along_axis(others, others.argsort(axis=1), values, axis=1)
+        phases = np.exp(1j * np.angle(fft.rfft(others)))
+        others = fft.irfft(amplitudes * phases, len(course))
+    return np.vstack([course, others + course.mean()])
+
+
+def _shuffled(course: Floats, n_resamples: int, seed: int) -> Floats:
     random = np.random.default_rng(seed)
-    blocks = np.split(rows, 1 + np.flatnonzero(np.diff(np.sign(course - np.median(course)))))
-    orders = (
+    blocks = np.split(course, 1 + np.flatnonzero(np.diff(np.sign(course - np.median(course)))))
+    others = (
         np.concatenate([blocks[k] for k in random.permutation(len(blocks))])
         for _ in range(1, n_resamples)
     )
-    return np.array([rows, *(np.roll(order, random.integers(n_rows)) for order in orders)])
+    return np.array([course, *(np.roll(own, random.integers(len(course))) for own in others)])
 
 
 def mean_and_variance(values: Floats, paired: bool) -> Floats:

@@ -14,10 +14,13 @@ from scipy import special
 from intersubject.arrays import Flags, Floats
 from intersubject.inference.marginal.group import region_blocks
 from intersubject.inference.marginal.tails import Outcome, Tally, normal_score
+from intersubject.inference.second_level.mean import mean_variance
+from intersubject.inference.second_level.model import student_score
+from intersubject.inference.second_level.spaces import as_matrices
 from intersubject.parallel import parallel_map
+from intersubject.thresholds.regression import FEWEST_PEOPLE
 
-MIN_SUBJECTS = 6
-MIN_GROUP = 3
+MIN_SUBJECTS = FEWEST_PEOPLE
 _MOMENT_DRAWS = 4000
 """The fewest permutations from which a tail is fitted."""
 
@@ -71,12 +74,12 @@ def _on_block(
 
 
 def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
-    present = _matrices(defined, n_subjects).any(axis=2).sum(axis=1)
+    present = as_matrices(defined, n_subjects).any(axis=2).sum(axis=1)
     deviation = np.where(present >= MIN_SUBJECTS, np.linalg.norm(values, axis=0), np.nan)
     values = values / deviation
     observed = values.sum(axis=0, dtype=float)
     # Cumulants over all flips count the matrix's triangles and squares.
-    matrix = _matrices(values, n_subjects)
+    matrix = as_matrices(values.astype(float), n_subjects)
     square = matrix @ matrix
     fourth = (matrix**4).sum(axis=(1, 2))
     cycles = (square**2).sum(axis=(1, 2)) - 2 * (np.einsum("tii->ti", square) ** 2).sum(1) + fourth
@@ -87,24 +90,21 @@ def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int)
 
 
 def _bootstrap(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
-    partners = _matrices(defined, n_subjects).sum(axis=2).T
+    partners = as_matrices(defined, n_subjects).sum(axis=2).T
     present = (partners > 0).sum(axis=0)
     n, n_pairs = np.where(present >= MIN_SUBJECTS, present, np.nan), defined.sum(axis=0)
     mean = values.sum(axis=0, dtype=float) / n_pairs
     centred = (values - mean) * defined
-    effects = _matrices(centred, n_subjects).sum(axis=2).T / (n - 2)
+    effects = as_matrices(centred, n_subjects).sum(axis=2).T / (n - 2)
     first, second = np.triu_indices(n_subjects, 1)
     remainder = (centred - effects[first] - effects[second]) * defined
-    noise = (remainder**2).sum(axis=0) / (n_pairs - n)
-    between = np.maximum((effects**2).sum(axis=0) / (n - 1) - noise / (n - 2), 0)
-    stderr = np.sqrt(4 * between / n + noise / n_pairs)
+    variances = mean_variance((effects**2).sum(axis=0), (remainder**2).sum(axis=0), n)
+    stderr = np.sqrt(np.add(*variances))
     terms = [
         np.nan_to_num(part * np.sqrt(variance / (part**2).sum(axis=0))) / stderr
-        for part, variance in ((effects, 4 * between / n), (remainder, noise / n_pairs))
+        for part, variance in zip((effects, remainder), variances, strict=True)
     ]
-    ratio = mean / stderr
-    tail = np.maximum(special.stdtr(n - 1, -np.abs(ratio)), np.finfo(float).tiny)
-    zscore = np.copysign(special.ndtri(tail), ratio)
+    zscore = student_score(mean, stderr, n - 1)
     tally = Tally.of(weights @ np.vstack(terms).astype(np.float32), zscore)
     return Outcome(zscore, zscore, tally, stderr)
 
@@ -134,10 +134,3 @@ def _in_steps_of(zscore: Floats, chance: Floats | float) -> Floats:
 def _products(values: np.ndarray) -> np.ndarray:
     first, second = np.triu_indices(values.shape[-1], 1)
     return values[..., first] * values[..., second]
-
-
-def _matrices(pairs: np.ndarray, n_subjects: int) -> Floats:
-    matrices = np.zeros((pairs.shape[1], n_subjects, n_subjects))
-    first, second = np.triu_indices(n_subjects, 1)
-    matrices[:, first, second] = matrices[:, second, first] = pairs.T
-    return matrices

@@ -15,12 +15,6 @@ from intersubject.parallel import parallel_map
 _TESTS_AT_ONCE = 256
 
 
-def window_starts(run_lengths: Sequence[int], window: int, step: int) -> Indices:
-    """Return the first row of each window. No window spans two runs."""
-    runs = run_slices(run_lengths)
-    return np.concatenate([np.arange(rows.start, rows.stop - window + 1, step) for rows in runs])
-
-
 def departures(
     data: Sequence[Floats],
     run_lengths: Sequence[int],
@@ -66,10 +60,10 @@ def following(
     Returns:
         The tests' columns, their intervals' degrees of freedom, and the window × test correlations.
     """
-    orders = rotations.rearrangements(course, n_resamples, seed)
-    designs = np.array([course[order][windows].mean(axis=1) for order in orders])
+    courses = rotations.look_alikes(course, n_resamples, seed)
+    designs = np.array([own[windows].mean(axis=1) for own in courses])
     designs -= designs.mean(axis=1, keepdims=True)
-    # Windows weigh the ends of runs less, so rotations differ in spread. Give each the real one's.
+    # Windows weigh the ends of runs less, so the courses differ in spread. Give each the real one.
     norms = np.linalg.norm(designs, axis=1, keepdims=True)
     weights = designs / (np.where(norms > 0, norms, np.nan) * norms[0])
     moments, real = [], []
@@ -79,7 +73,8 @@ def following(
         blocks = np.array_split(values, 1 + values.shape[2] // _TESTS_AT_ONCE, axis=2)
         moments += parallel_map(_slopes, blocks, weights.astype(np.float32))
     likeness = np.nan_to_num(weights @ designs[0])
-    tests = rotations.rotation_test(*np.concatenate(moments, axis=2), likeness)
+    estimates, variances = np.concatenate(moments, axis=2)
+    tests = rotations.rotation_test(estimates, variances, likeness)
     return *tests, np.concatenate(real, axis=1)
 
 

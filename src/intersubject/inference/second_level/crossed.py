@@ -35,7 +35,7 @@ def _ratio(design: Design, effects: Floats, products: Floats, squares: Floats) -
     As in Chen et al., the likelihood is that of both triangles of the matrix. With k columns and
     the residual sums of squares R₁ over subjects and R₂ over pairs, it is stationary where
 
-        g (N (N − 1) − k − 1) R₁ / (g R₁ + R₂) = 2 (N − 1) (N − g) / (N − 2g) − Σ g share / information
+        g (N² − N − k − 1) R₁ / (g R₁ + R₂) = 2 (N − 1) (N − g) / (N − 2g) − Σ g share / information
 
     Args:
         design: The predictors.

@@ -49,7 +49,7 @@ class Design:
 
     Attributes:
         effects: Subject × turned column: its part in the space of subjects' effects.
-        remainders: Column of pairs × subject × subject: the pair part of each of `Predictors.pairs`.
+        remainders: The pair part of each of `Predictors.pairs`.
         turn: Column × turned column.
         shares: The part of each turned column's square that lies in the space of subjects.
         estimable: Which columns are no combination of the others and a constant.

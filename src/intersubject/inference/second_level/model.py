@@ -8,6 +8,7 @@ from scipy import special
 
 from intersubject.arrays import Flags, Floats
 from intersubject.inference.marginal.tails import normal_score
+from intersubject.inference.multiplicity import two_sided
 from intersubject.inference.second_level import crossed, spaces
 from intersubject.inference.second_level.design import Design, Predictors
 from intersubject.inference.second_level.pair_errors import PairErrors, PairMoments
@@ -22,6 +23,21 @@ class Fit(NamedTuple):
     stderr: Floats
     zscore: Floats
     dof: Floats
+
+    def column(self, position: int) -> tuple[dict[str, Floats], float | None]:
+        """Return one column's tests, and their median degrees of freedom, or None if it has none.
+
+        Each standard error is scaled so that its 95% interval is the same at that median.
+        """
+        estimate, stderr, zscore, dof = (values[:, position] for values in self)
+        columns = {"estimate": estimate, "stderr": stderr, "zscore": zscore}
+        columns["pvalue"] = two_sided(zscore)
+        if not (defined := np.isfinite(zscore)).any():
+            return columns, None
+        median, tail = float(np.median(dof[defined])), thresholds.MATCHED_LEVEL / 2
+        distinct, places = np.unique(dof, return_inverse=True)
+        scale = special.stdtrit(distinct, tail) / special.stdtrit(median, tail)
+        return columns | {"stderr": stderr * scale[places]}, median
 
 
 class Parts(NamedTuple):
@@ -94,7 +110,8 @@ class Model:
         """
         effects, part = spaces.subject_effects(means), spaces.pair_part(matrices, means)
         if self.pairs is None:
-            residuals, weights, estimate = part, self.typical[None], effects @ self.typical.T
+            residuals, weights = part, self.typical[None]
+            estimate: Floats = effects @ self.typical.T
             pairs = PairMoments(*np.zeros((4, *estimate.shape)), *np.zeros((2, 1, 1, 1)))
         else:
             residuals = self.pairs.residuals(part)

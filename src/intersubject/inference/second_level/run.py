@@ -23,7 +23,7 @@ class PairValues(Protocol):
         """Name blocks of tests that are small enough to hold, in the order of the tests."""
 
     def matrices(self, block: Any) -> Floats:
-        """Return test × subject × subject values, symmetric, zero on the diagonal, NaN if missing."""
+        """Return test × subject × subject values: symmetric, with a zero diagonal, or NaN."""
 
 
 class _Piece(NamedTuple):
@@ -52,14 +52,14 @@ def regress_subjects(values: Floats, predictors: Predictors) -> Fit:
     return _test(pieces, list(map(len, blocks)), predictors, model)
 
 
-def complete_parts(matrices: Floats) -> list[tuple[Flags, Indices, Floats]]:
+def complete_parts(matrices: Floats, fewest: int) -> list[tuple[Flags, Indices, Floats]]:
     """Split a block into tests that have the same people, each with a value for all their pairs.
 
     Returns:
-        The people, the tests' positions and their matrices, wherever there are enough people.
+        The people, the tests' positions and their matrices, wherever there are `fewest` people.
     """
     missing = np.isnan(matrices)
-    if not missing.any():
+    if not missing.any() and matrices.shape[1] >= fewest:
         return [(np.ones(matrices.shape[1], bool), np.arange(len(matrices)), matrices)]
     # Leaving out whoever lacks the most partners keeps the most people.
     lacking = missing.sum(axis=2)
@@ -68,15 +68,17 @@ def complete_parts(matrices: Floats) -> list[tuple[Flags, Indices, Floats]]:
         worst = lacking[rows].argmax(axis=1)
         people[rows, worst] = False
         lacking[rows] = (lacking[rows] - missing[rows, worst]) * people[rows]
-    return [(who, tests, matrices[np.ix_(tests, who, who)]) for who, tests in _patterns(people)]
+    return [
+        (who, tests, matrices[np.ix_(tests, who, who)]) for who, tests in _patterns(people, fewest)
+    ]
 
 
-def _patterns(people: Flags) -> list[tuple[Flags, Indices]]:
+def _patterns(people: Flags, fewest: int) -> list[tuple[Flags, Indices]]:
     tests = defaultdict(list)
     for test, row in enumerate(people):
         tests[row.tobytes()].append(test)
     found = [(people[rows[0]], np.array(rows)) for rows in tests.values()]
-    return [(who, rows) for who, rows in found if who.sum() >= FEWEST_PEOPLE]
+    return [(who, rows) for who, rows in found if who.sum() >= fewest]
 
 
 def _among(people: Flags, predictors: Predictors, whole: Model) -> Model:
@@ -88,7 +90,7 @@ def _of_pairs(
 ) -> tuple[Floats, list[_Piece]]:
     matrices = values.matrices(block)
     means, pieces = np.full(matrices.shape[:2], np.nan, np.float32), []
-    for people, tests, part in complete_parts(matrices):
+    for people, tests, part in complete_parts(matrices, FEWEST_PEOPLE):
         model, own = _among(people, predictors, whole), spaces.subject_means(part)
         means[np.ix_(tests, people)] = own
         pieces.append(_Piece(people, tests, model.of_pairs(part, own), model.subjects.noise(own)))
@@ -97,7 +99,7 @@ def _of_pairs(
 
 def _of_subjects(values: Floats, predictors: Predictors, whole: Model) -> list[_Piece]:
     pieces = []
-    for people, tests in _patterns(~np.isnan(values)):
+    for people, tests in _patterns(~np.isnan(values), FEWEST_PEOPLE):
         model, own = _among(people, predictors, whole), values[np.ix_(tests, people)].astype(float)
         own -= own.mean(axis=1, keepdims=True)
         pieces.append(_Piece(people, tests, model.of_subjects(own), model.subjects.noise(own)))

@@ -9,7 +9,7 @@ import numpy as np
 from intersubject.arrays import Floats
 
 
-def as_matrices(pairs: Floats, n_subjects: int) -> Floats:
+def as_matrices(pairs: np.ndarray, n_subjects: int) -> Floats:
     """Turn pair × test values, in the order of `itertools.combinations`, into matrices."""
     matrices = np.zeros((pairs.shape[1], n_subjects, n_subjects), pairs.dtype)
     first, second = np.triu_indices(n_subjects, 1)
@@ -21,6 +21,11 @@ def clear_diagonal(matrices: Floats) -> Floats:
     """Set the diagonals to zero, in place."""
     np.einsum("...ii->...i", matrices)[...] = 0
     return matrices
+
+
+def same(labels: np.ndarray) -> Floats:
+    """Return 1 for each two subjects with one label, and otherwise 0."""
+    return clear_diagonal(np.equal.outer(labels, labels).astype(float))
 
 
 def subject_means(matrices: Floats) -> Floats:

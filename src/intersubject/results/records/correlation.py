@@ -17,6 +17,16 @@ SIMONY = Source(
     "reconfiguration of the default mode network during narrative comprehension. Nature "
     "Communications 7, 12141.",
 )
+CHEN = Source(
+    "Chen et al., 2017",
+    "Chen G, Taylor PA, Shin YW, Reynolds RC, Cox RW (2017). Untangling the relatedness among "
+    "correlations, part II: inter-subject correlation group analysis through linear mixed-effects "
+    "modeling. NeuroImage 147, 825–840.",
+)
+_CROSSED = (
+    f"in a model with crossed random effects of the two subjects ({CHEN}) and standard errors that "
+    "were robust to unequal variances"
+)
 _NULLS = {
     "time-shift": "circular shifts of each subject's time series",
     "phase": "phase randomisation of each subject's time series",
@@ -43,9 +53,10 @@ class Correlation(Record, tag="correlation"):
         n_resamples: The number of surrogates or resamples.
         seed: What seeded them.
         groups: The first and the second group, if the test is of their difference.
+        overruled: Whether the crossed model set a floor under a permutation test's p-values.
     """
 
-    sources = (HASSON, SIMONY)
+    sources = (HASSON, SIMONY, CHEN)
 
     measure: str
     pairwise: bool = False
@@ -54,6 +65,7 @@ class Correlation(Record, tag="correlation"):
     n_resamples: int = 1000
     seed: int = 0
     groups: list[str] = field(default_factory=list)
+    overruled: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -73,7 +85,7 @@ class Correlation(Record, tag="correlation"):
 
     @property
     def resampled(self) -> bool:
-        return True
+        return self.method != "crossed"
 
     @property
     def between(self) -> list[str]:
@@ -91,13 +103,21 @@ class Correlation(Record, tag="correlation"):
         source, unit = (HASSON, "region") if self.measure == "isc" else (SIMONY, "edge")
         yield f"{self.title} ({source}) was computed for each {unit}."
         yield f"The value reported is {self._value}."
-        yield (
-            f"The mean pairwise correlation was tested, {'two' if self.tails == 2 else 'one'}-"
-            f"sided, by {_NULLS[self.method]} ({self.n_resamples:,} resamples), with p-values from "
-            "a smooth approximation to the resampling distribution."
-        )
+        sides = "two" if self.tails == 2 else "one"
+        yield f"The mean pairwise correlation was tested, {sides}-sided, {self._how}."
+        if self.overruled:
+            yield f"No p-value was allowed to be smaller than it was {_CROSSED}."
         if self.groups:
             yield "The effect tested was {} less {}.".format(*self.groups)
+
+    @property
+    def _how(self) -> str:
+        if self.method == "crossed":
+            return _CROSSED
+        return (
+            f"by {_NULLS[self.method]} ({self.n_resamples:,} resamples), with p-values from a "
+            "smooth approximation to the resampling distribution"
+        )
 
     @property
     def _value(self) -> str:

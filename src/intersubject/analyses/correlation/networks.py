@@ -1,0 +1,88 @@
+"""How strongly, and with which sign, do two networks vary together across people?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from intersubject.inference.second_level.mean import mean_of_pairs
+from intersubject.pipeline.analysis import Analysis
+from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.pipeline.measures import Measure, networks_of, regions_table
+from intersubject.results.bundle import Question
+from intersubject.results.edges import Edges
+from intersubject.results.records.measures import NetworkMeans
+from intersubject.study.study import Study
+
+
+def network_isfc(
+    subjects: Any,
+    *,
+    fdr: float | None = 0.05,
+    fwer: float | None = None,
+    mask: Any = None,
+    trim: int = 0,
+    confounds: Any = None,
+    tr: float | None = None,
+    region_info: Any = None,
+    names: Sequence[str] | None = None,
+    match_regions: bool = True,
+    keep_lines: bool = False,
+) -> Analysis:
+    """Test the signed mean of pairwise ISFC between each two networks, and within each.
+
+    A region's correlation with itself is left out. The test is about the population, and is NaN
+    with fewer than six people. The options from `mask` on are those of `as_study`.
+
+    Args:
+        subjects: As for `isc`. The `network` column of their `region_info` names the networks.
+        fdr: The false discovery rate at which means are significant.
+        fwer: A family-wise error rate to use instead.
+
+    Returns:
+        `edges` is network × network. `tables["networks"]` has a row for each pair of networks, and
+        `tables["subject_networks"]` each subject's mean over their partners.
+
+    Examples:
+        >>> import numpy as np, pandas as pd
+        >>> from intersubject.analyses.correlation.networks import network_isfc
+        >>> rng = np.random.default_rng(0)
+        >>> film = rng.normal(size=(200, 1)) * [1, 1, -1, -1]
+        >>> subjects = list(film + rng.normal(size=(8, 200, 4)))
+        >>> regions = pd.DataFrame({"network": ["visual", "visual", "default", "default"]})
+        >>> np.sign(network_isfc(subjects, region_info=regions).edges.effect)
+        array([[ 1., -1.],
+               [-1.,  1.]])
+
+    References:
+        Simony et al. (2016), Nature Communications 7, 12141.
+    """
+    inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
+    rates, measure = Rates.of(fdr, fwer), Measure.of(inputs.study(subjects), "networks")
+    edges, tables = _network_means(measure, rates)
+    return measure.conclude(edges, Question(analysis="networks"), tables)
+
+
+def beside_isfc(study: Study, edges: Edges) -> dict[str, pd.DataFrame]:
+    """Return the tables of regions and of network means that go with a test of a whole matrix."""
+    tables = {"regions": regions_table(edges, study.region_info)}
+    if networks_of(study) is None:
+        return tables
+    return tables | _network_means(Measure.of(study, "networks"), Rates(edges.fdr, edges.fwer))[1]
+
+
+def _network_means(measure: Measure, rates: Rates) -> tuple[Edges, dict[str, pd.DataFrame]]:
+    """Return the test, and the tables `networks` and `subject_networks`."""
+    fit, means = mean_of_pairs(measure.pairs())
+    columns, dof = fit.column(0)
+    columns |= {"effect": np.tanh(columns["estimate"]), "fisher_stderr": columns["stderr"]}
+    edges = measure.edges(columns, NetworkMeans(n_subjects=len(measure.order)), rates, dof)
+    table = edges.to_frame().drop(columns=["estimate", "ci_low", "ci_high"])
+    table = table.rename(columns={"region_a": "network_a", "region_b": "network_b"})
+    first, second = (np.array(measure.labels)[axis] for axis in measure.index)
+    subjects = pd.DataFrame({"subject": measure.study.subjects}).merge(
+        pd.DataFrame({"network_a": first, "network_b": second}), how="cross"
+    )
+    subjects["pairwise_isfc"] = np.tanh(measure.in_study_order(means.T)).ravel()
+    return edges, {"networks": table, "subject_networks": subjects}

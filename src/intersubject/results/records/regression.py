@@ -1,0 +1,126 @@
+"""Records of models of how synchrony depends on what is known of the subjects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from intersubject.results.bundle import Question, Results
+from intersubject.results.record import Effect
+from intersubject.results.records.correlation import CHEN
+from intersubject.results.records.measures import BELL, OfMeasure
+from intersubject.wording import counted, first_few
+
+_PER_PAIR = {
+    "similar": "the two people are one unit closer",
+    "anna_karenina": "the lower of the two people goes from the bottom rank to the top",
+    "same": "the two people have the same label",
+    "pairs": "the pair's term is one unit larger",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coefficient(OfMeasure, tag="coefficient"):
+    """One coefficient of a second level.
+
+    Attributes:
+        term: Its name.
+        kind: `subjects`, `similar`, `anna_karenina`, `same`, or `pairs` for other terms of pairs.
+        levels: Its category and the reference category, if it is the difference of two.
+        cluster: The column that named families or sites, if any.
+        n_clusters: How many of them there were.
+    """
+
+    method: str = "crossed"
+    population: bool = True
+    term: str
+    kind: str
+    levels: list[str] = field(default_factory=list)
+    cluster: str | None = None
+    n_clusters: int | None = None
+
+    @property
+    def of_pairs(self) -> bool:
+        """Whether the values that were modelled belong to pairs of subjects."""
+        return self.measure not in ("edges", "coupling")
+
+    @property
+    def effect(self) -> Effect:
+        change = (
+            "is {} and not {}".format(*self.levels)
+            if self.levels
+            else f"has one more unit of {self.term}"
+        )
+        if self.of_pairs:
+            when = _PER_PAIR.get(self.kind, f"one of the two people {change}")
+            meaning = f"the change in a pair's {self.measure_name}, in Fisher's z, if {when}"
+        else:
+            meaning = (
+                f"the change in {self.measure_name}, as a partial correlation, if everyone {change}"
+            )
+        return Effect("coefficient", "coefficient", meaning)
+
+    @property
+    def title(self) -> str:
+        return "Who differs in synchrony"
+
+    def headline(self, n_found: int, unit: str) -> str:
+        return self._counted(n_found, unit, f"depend on {self.term}", f"depends on {self.term}")
+
+    def meaning(self) -> Iterator[str]:
+        yield f"The coefficient of {self.term} is {self.effect.meaning}, other terms being equal."
+
+    def methods(self) -> Iterator[str]:
+        if self.of_pairs:
+            yield from super().methods()
+            yield (
+                "Fisher's z was modelled with crossed random effects of the two subjects "
+                f"({CHEN}), in which a subject's covariates enter as their sum over the pair."
+            )
+        else:
+            yield (
+                f"Each subject's share of {self.measure_name}, their linearised influence on the "
+                "group's value, was regressed on their covariates."
+            )
+        clusters = (
+            f" and clustered by {self.cluster} ({self.n_clusters} clusters)" if self.cluster else ""
+        )
+        yield (
+            f"Standard errors were robust to unequal variances{clusters}, with the small-sample "
+            f"correction of {BELL}."
+        )
+        if self.kind != "subjects":
+            yield "P-values allowed for the skewness and kurtosis of the estimates."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression(Question, tag="regression"):
+    """How does synchrony depend on what is known of the subjects?
+
+    Attributes:
+        formula: The model, as it was written.
+        cluster: The column that named families or sites, if any.
+        added: A term that was added to allow for the likeness of people within those.
+        untested: Why each term that has no test has none.
+    """
+
+    analysis: str = "regress"
+    formula: str
+    cluster: str | None = None
+    added: str | None = None
+    untested: dict[str, str] = field(default_factory=dict)
+
+    def findings(self, results: Results) -> Iterator[str]:
+        if len(results.tests) > 1:
+            counts = (
+                f"{name}, {counted(e.n_significant, e.unit)}" for name, e in results.tests.items()
+            )
+            yield f"Findings by term, each at its own error rate: {first_few(counts, 20)}."
+        yield from (f"{name} was not tested: {why}." for name, why in self.untested.items())
+        if any(":" in name for name in results.tests):
+            yield (
+                "Beside an interaction, each main effect holds where the other term is zero, or at "
+                "its first category. center() moves that zero to the mean."
+            )
+
+    def methods(self, results: Results) -> Iterator[str]:
+        added = f", with {self.added} as a further covariate" if self.added else ""
+        yield f"The model was {self.formula}{added}. The error rate was controlled for each term."

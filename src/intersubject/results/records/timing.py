@@ -1,0 +1,141 @@
+"""Records of the tests of sliding windows, and of responses to events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from intersubject.results.bundle import Question, Results
+from intersubject.results.record import Effect
+from intersubject.results.records.measures import PRICHARD, AtOtherMoments, OfMeasure
+from intersubject.wording import counted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Departures(OfMeasure, tag="window-departures"):
+    """The difference between each window's pairwise correlation and the mean over windows."""
+
+    method: str = "common-phase"
+    n_resamples: int
+    seed: int
+
+    @property
+    def unit(self) -> str:  # type: ignore[override]
+        return "window"
+
+    @property
+    def effect(self) -> Effect:
+        meaning = f"the window's mean pairwise {self.measure_name}, less the mean over windows"
+        return Effect("departure", "departure", meaning)
+
+    @property
+    def title(self) -> str:
+        return f"{self.measure_name} over time"
+
+    @property
+    def resampled(self) -> bool:
+        return True
+
+    def headline(self, n_found: int, unit: str) -> str:
+        return self._counted(n_found, unit, "depart from its average", "departs from its average")
+
+    def meaning(self) -> Iterator[str]:
+        yield (
+            "Each test is of one window in one place. A departure is larger than a response of "
+            "constant strength would show by chance. One error rate covers all windows and places."
+        )
+
+    def methods(self) -> Iterator[str]:
+        yield from super().methods()
+        yield (
+            f"Each window's departure from the mean over windows was compared with "
+            f"{self.n_resamples - 1:,} surrogates in which all subjects and regions had the same "
+            f"random phases ({PRICHARD}), whose standardised values were pooled over the tests."
+        )
+
+    def glossary(self) -> dict[str, str]:
+        return {"start": "the window's first row, counted from 0 over all runs"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Following(AtOtherMoments, tag="window-following"):
+    """The slope of windows' pairwise correlation on a time course, which `course` names."""
+
+    course: str
+
+    @property
+    def effect(self) -> Effect:
+        meaning = f"the change in mean pairwise {self.measure_name} for one unit of {self.course}"
+        return Effect("slope", "slope", meaning)
+
+    @property
+    def title(self) -> str:
+        return f"{self.measure_name} over time"
+
+    def headline(self, n_found: int, unit: str) -> str:
+        return self._counted(n_found, unit, f"follow {self.course}", f"follows {self.course}")
+
+    def methods(self) -> Iterator[str]:
+        yield from super().methods()
+        yield f"Windows' values were regressed on the mean of {self.course} in each."
+        yield self._compared(
+            f"{self.n_resamples - 1:,} amplitude-adjusted surrogates of the time course with its "
+            "spectrum (or shuffles of its blocks, if periodic)"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlidingWindows(Question, tag="windows"):
+    """How does synchrony change over time?
+
+    Attributes:
+        window: Rows in each window.
+        step: Rows between the windows' starts.
+        delay: Seconds by which the time course was delayed.
+    """
+
+    analysis: str = "windows"
+    window: int
+    step: int
+    delay: float = 0.0
+
+    def methods(self, results: Results) -> Iterator[str]:
+        yield f"Windows had {self.window} rows, started {self.step} apart, and stayed within runs."
+        if self.delay:
+            yield f"The time course was delayed by {self.delay:g} s."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response(AtOtherMoments, tag="event-response"):
+    """The mean signal around each kind of event, of which there are `n_events`."""
+
+    measure: str = "isc"
+    n_events: dict[str, int]
+
+    @property
+    def unit(self) -> str:  # type: ignore[override]
+        return "response"
+
+    @property
+    def effect(self) -> Effect:
+        return Effect("response", "response", "the mean z-scored signal over events and subjects")
+
+    @property
+    def title(self) -> str:
+        return "Responses to events"
+
+    def headline(self, n_found: int, unit: str) -> str:
+        if not n_found:
+            return "No response to the events stands out from other moments"
+        return f"{counted(n_found, unit)} to the events {'stand' if n_found > 1 else 'stands'} out"
+
+    def meaning(self) -> Iterator[str]:
+        yield "Each test is of one region, kind of event and time. One error rate covers them all."
+
+    def methods(self) -> Iterator[str]:
+        events = ", ".join(f"{count} of {name}" for name, count in self.n_events.items())
+        yield f"Signals were z-scored within runs, and averaged around events' onsets ({events})."
+        yield self._compared(
+            f"{self.n_resamples - 1:,} sets of random onsets, scaled for the real ones' spacing"
+        )
+
+    def glossary(self) -> dict[str, str]:
+        return {"seconds": "the time from the onset", "event": "the kind of event"}
