@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from intersubject.arrays import Floats, run_slices
+from intersubject.arrays import Floats, Indices, run_slices
 from intersubject.errors import InputError
 from intersubject.study.clustering import pooled_rows, ward_clusters
 from intersubject.study.scores import matched_study, zscores
@@ -86,7 +86,7 @@ def coarsen(subjects: Any, resolution: int | Literal["networks"]) -> CoarseStudy
             cluster_means(s, study.run_lengths, membership, keep_scales) for s in study.data
         ),
         "regions": (tuple(names),) * len(study.data),
-        "region_info": _describe(info, clusters),
+        "region_info": _describe(info.iloc[columns], labels).set_axis(names),
         "geometry": study.geometry.merged(dict(clusters)) if study.geometry else None,
         "dropped": (*study.dropped, *dropped),
         "steps": (*study.steps, f"{len(clusters)} regions were averaged into {len(names)} {how}."),
@@ -122,10 +122,15 @@ def _clusters(study: Study, count: Any, info: pd.DataFrame) -> pd.Series:
     adjacency = study.geometry.adjacency(list(info.index)) if study.geometry else None
     labels = pd.factorize(ward_clusters(rows, int(count), adjacency))[0]
     if study.geometry and not study.geometry.from_atlas and "network" not in info:
-        centres = info.filter(list("xyz")).groupby(labels).mean()
+        centres = _describe(info, labels).filter(list("xyz"))
         names = [_place(number, centre) for number, centre in enumerate(centres.to_numpy(), 1)]
     else:
-        names = _numbered([_name(info[labels == i], rows[:, labels == i]) for i in range(count)])
+        names = _numbered(
+            [
+                _name(info.index[labels == label], networks, rows[:, labels == label])
+                for label, networks in enumerate(_count_networks(info, labels))
+            ]
+        )
     return pd.Series(np.array(names, object)[labels], info.index)
 
 
@@ -136,19 +141,27 @@ def _place(number: int, centre: Floats) -> str:
     return f"cluster {number} at ({', '.join(str(round(value)) for value in centre)})"
 
 
-def _name(members: pd.DataFrame, rows: Floats) -> str:
+def _name(members: pd.Index, networks: Counter[str], rows: Floats) -> str:
     """Name a cluster by its main networks, or else by its most typical member."""
     if len(members) == 1:
-        return str(members.index[0])
-    if "network" in members and members["network"].notna().any():
-        shares = members["network"].value_counts() / len(members)
-        main = shares.index[shares >= _NAMING_SHARE][:2]
-        if shares[main].sum() < 0.5:
-            return f"{shares.index[0]}+other"
-        return "+".join(sorted(map(str, main)))
+        return str(members[0])
+    if networks:
+        main = [n for n, count in networks.most_common(2) if count >= _NAMING_SHARE * len(members)]
+        if 2 * sum(networks[name] for name in main) < len(members):
+            return f"{networks.most_common(1)[0][0]}+other"
+        return "+".join(sorted(main))
     # Rounded, because the two members of a pair are equally typical.
-    typical = members.index[(rows.sum(axis=1, dtype=float) @ rows).round(3).argmax()]
+    typical = members[(rows.sum(axis=1) @ rows).round(3).argmax()]
     return f"{'region ' * typical.isdigit()}{typical} and {len(members) - 1} more"
+
+
+def _count_networks(info: pd.DataFrame, labels: Indices) -> list[Counter[str]]:
+    """Return how many of each cluster's members lie in each network."""
+    counts: list[Counter[str]] = [Counter() for _ in range(labels.max() + 1)]
+    for label, network in zip(labels, info.get("network", ()), strict=False):
+        if pd.notna(network):
+            counts[label][str(network)] += 1
+    return counts
 
 
 def _numbered(names: list[str]) -> list[str]:
@@ -160,13 +173,12 @@ def _numbered(names: list[str]) -> list[str]:
     ]
 
 
-def _describe(info: pd.DataFrame, clusters: pd.Series) -> pd.DataFrame:
-    groups = info.loc[clusters.index].groupby(clusters.to_numpy(), sort=False)
-    table = groups[[axis for axis in "xyz" if axis in info]].mean()
+def _describe(info: pd.DataFrame, labels: Indices) -> pd.DataFrame:
+    table = info.filter(list("xyz")).groupby(labels).mean()
     if "network" in info:
-        commonest = groups["network"].agg(lambda names: names.value_counts().first_valid_index())
-        table.insert(0, "network", commonest)
-    return table.assign(size=groups.size())
+        counts = _count_networks(info, labels)
+        table.insert(0, "network", [max(own, key=own.__getitem__, default=None) for own in counts])
+    return table.assign(size=np.bincount(labels))
 
 
 def _sums_to_zero(subject: Floats) -> bool:

@@ -8,6 +8,8 @@ from scipy import linalg
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.thresholds import whitening as limits
 
+_ROUNDING_MARGIN = 100
+
 
 def redundant_regions(subjects: Sequence[Floats]) -> Flags:
     """Return the columns to leave out, because they add nothing in any of these subjects.
@@ -39,15 +41,19 @@ def _null_space(subjects: Sequence[Floats], columns: Indices) -> Floats:
     """Return, as orthonormal columns, the combinations that have no variance in any subject."""
     step = len(subjects) * len(subjects[0]) // (limits.ROWS_A_SUMMED_REGION * len(columns))
     step = np.clip(step, 1, max(len(subjects[0]) // limits.FEWEST_ROWS, 1))
-    rows = np.concatenate([subject[::step] for subject in subjects])[:, columns]
-    gram = (rows.T @ rows).astype(float)
-    least = limits.SAME * gram.diagonal().mean()
+    rows = np.concatenate([subject[::step] for subject in subjects])
+    gram = rows.T @ rows
+    if len(columns) < len(gram):
+        gram = gram[np.ix_(columns, columns)]
+    typical = float(gram.diagonal().mean())
+    # Usually there are none, which a factorisation shows at a tenth of the cost.
+    lowered = gram.copy()
+    lowered[np.diag_indices_from(gram)] -= _ROUNDING_MARGIN * limits.SAME * typical
     try:
-        # This shows at a tenth of the cost that there are none, as is usual.
-        np.linalg.cholesky(gram - least * np.eye(len(gram)))
-    except np.linalg.LinAlgError:
-        variances, vectors = np.linalg.eigh(gram)
-        return vectors[:, variances < least]
+        linalg.cholesky(lowered.T, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
+        variances, vectors = np.linalg.eigh(gram.astype(float))
+        return vectors[:, variances < limits.SAME * typical]
     return np.empty((len(gram), 0))
 
 
