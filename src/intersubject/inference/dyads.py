@@ -12,8 +12,6 @@ from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.statistics import Statistics
 from intersubject.whitening.table import Rows
 
-FEWEST_DYADS = 6
-
 
 def across_dyads(
     pooled: Statistics, dyads: Sequence[Rows], conditioning: Conditioning

@@ -1,16 +1,31 @@
 """Read a table with a row for each dyad and a file for each role."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from intersubject.errors import InputError
+from intersubject.io.bids import extension
+from intersubject.io.formats import TABLES
 from intersubject.io.side_table import SideTable, read_side_table
 
 _DYAD = ("dyad", "dyad_id", "pair", "pair_id", "id", "name")
+_FILE_NAME = re.compile(r"\w\.[a-z][a-z\d]+$", re.IGNORECASE)
+# A larger table holds recordings, and is too slow to read as text.
+_LARGEST = 300_000
+_ROWS_TO_CHECK = 5
+
+
+def lists_files(path: Path) -> bool:
+    """Whether this is a table of file names, and not one of time series."""
+    if extension(path) not in TABLES or not path.is_file() or path.stat().st_size > _LARGEST:
+        return False
+    cells = read_side_table(path, "dyads", lambda cells: True).cells
+    return any(map(_FILE_NAME.search, cells.tail(_ROWS_TO_CHECK).to_numpy().ravel()))
 
 
 def dyad_files(path: Path) -> tuple[dict[str, list[Path]], list[str]]:
-    """Each dyad's two files, by the dyad's name, and the two roles."""
+    """Each dyad's files by its name, and the columns that gave them: one, or one for each role."""
 
     def located(cell: str) -> Path:
         return path.parent / cell.replace("\\", "/")
@@ -23,11 +38,12 @@ def dyad_files(path: Path) -> tuple[dict[str, list[Path]], list[str]]:
         raise InputError(f"{path}: add a first row that names the roles, such as speaker, listener")
     identifier = table.find(*_DYAD)
     roles = [name for name in table.cells if name != identifier]
+    roles = [role for role in roles if any(map(_FILE_NAME.search, table.cells[role]))]
     if len(roles) > 2:
         roles = [
             r for r in roles if any(cell and located(cell).exists() for cell in table.cells[r])
         ]
-    if len(roles) != 2 or not table.has_header:
+    if len(roles) not in (1, 2) or not table.has_header:
         raise InputError(
             f"{path}: give two recordings, or a table with a row for each dyad and two columns of "
             "file names, one for each role"

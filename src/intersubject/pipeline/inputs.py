@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from intersubject.errors import InputError
 from intersubject.results.edges import check_rate
 from intersubject.study.gather import as_study
+from intersubject.study.lines import remove_lines
 from intersubject.study.study import Study
 
 
@@ -23,10 +24,18 @@ class Inputs(NamedTuple):
     keep_lines: bool = False
 
     def study(self, subjects: Any) -> Study:
+        """Return the recordings, checked, aligned and free of narrow lines."""
+        return self.cleaned(self.aligned(subjects))
+
+    def aligned(self, subjects: Any, min_subjects: int = 2) -> Study:
         """Return the recordings, checked and aligned."""
         options = self._asdict()
         del options["keep_lines"]
-        return as_study(subjects, **options)
+        return as_study(subjects, min_subjects=min_subjects, **options)
+
+    def cleaned(self, study: Study) -> Study:
+        """Return a study without the narrow lines that its subjects share, unless they are kept."""
+        return study if self.keep_lines else remove_lines(study)
 
 
 @dataclass(frozen=True)

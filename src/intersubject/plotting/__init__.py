@@ -5,6 +5,7 @@ from intersubject.plotting.graphs import plot_degree, plot_regions, plot_two_sid
 from intersubject.plotting.matrices import plot_edges, plot_isfc, plot_networks
 from intersubject.plotting.penalty import plot_cv, plot_path
 from intersubject.plotting.quality import plot_lags, plot_qq, plot_spectrum, plot_subjects
+from intersubject.plotting.scalps import plot_scalps
 
 __all__ = [
     "plot_brain",
@@ -18,6 +19,7 @@ __all__ = [
     "plot_path",
     "plot_qq",
     "plot_regions",
+    "plot_scalps",
     "plot_spectrum",
     "plot_subjects",
     "plot_two_sided",

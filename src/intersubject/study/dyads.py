@@ -1,19 +1,24 @@
 """Interacting pairs, each of which is a study of its own."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from intersubject.arrays import canonical_order
+from intersubject.arrays import Flags, canonical_order, run_slices
 from intersubject.errors import InputError, NoValidTestError
+from intersubject.io.electrodes import is_mne
 from intersubject.study.combine import UNSHARED, common_regions, common_tr
 from intersubject.study.description import Description
 from intersubject.study.select import of_regions
-from intersubject.study.study import Study
+from intersubject.study.study import Dropped, Study
+from intersubject.thresholds.dyads import SHORTEST_RUN
+
+UNNAMED_ROLES = ("a", "b")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,33 +26,59 @@ class Dyads(Description):
     """Dyads with the same regions in each role. Their runs are listed one after another.
 
     Attributes:
-        studies: Each dyad's two recordings, in an order set by their data.
+        studies: Each dyad's two recordings by its name, in an order set by their data.
+        names: The dyads' names, in the order given.
+        roles: The two roles.
     """
 
-    studies: tuple[Study, ...]
+    studies: dict[str, Study]
+    names: tuple[str, ...]
+    roles: tuple[str, ...]
 
 
-def as_dyads(dyads: Any, roles: Sequence[str], to_study: Callable[[Any], Study]) -> Dyads:
-    """Check one pair or several, and keep the regions that all of them have."""
-    if len(roles) != 2 or roles[0] == roles[1]:
-        raise InputError(f"roles must be two different names, not {roles!r}")
-    studies = {}
-    for name, dyad in _by_name(dyads).items():
-        try:
-            study = to_study(dyad)
-        except InputError as error:
-            raise InputError(f"dyad {name}: {error}") from None
-        if len(study.subjects) != 2:
-            raise InputError(f"dyad {name} has {len(study.subjects)} recordings; give it two")
-        studies[name] = replace(study, subjects=tuple(f"dyad {name} {role}" for role in roles))
+def by_name(dyads: Any) -> dict[str, Any]:
+    """Tell one dyad from several. A dyad is a pair, or one recording of two people."""
+    if isinstance(dyads, Study):
+        return {"1": dyads}
+    if _is_recording(dyads):
+        return {"1": [dyads]}
+    if not isinstance(dyads, Iterable):
+        raise InputError("expected a pair of recordings, or a list of pairs")
+    named = dict(dyads if isinstance(dyads, Mapping) else enumerate(dyads, 1))
+    pairs = [isinstance(item, list | tuple | Mapping | Study) for item in named.values()]
+    if not named or (len(named) == 2 and not all(pairs)):
+        return {"1": named if isinstance(dyads, Mapping) else list(named.values())}
+    items = zip(named.items(), pairs, strict=True)
+    return {str(name): item if pair else [item] for (name, item), pair in items}
+
+
+def refuse_dyads(subjects: Any) -> None:
+    """Refuse a list of dyads, which would be taken for people with two runs each."""
+    items = subjects.values() if isinstance(subjects, Mapping) else subjects
+    if isinstance(subjects, Mapping | list | tuple) and items and all(map(_is_pair, items)):
+        raise InputError(
+            "these look like dyads, which contrast_dyads compares; if they are people with two "
+            "runs each, give each one's runs as a list and not as a tuple"
+        )
+
+
+def gathered(studies: Mapping[str, Study], roles: Sequence[str]) -> Dyads:
+    """Check dyads against each other, and keep the regions that all of them have."""
+    renamed = {
+        name: replace(study, subjects=tuple(f"dyad {name} {role}" for role in roles))
+        for name, study in studies.items()
+    }
     regions = tuple(
-        common_regions({study.subjects[side]: study.regions[side] for study in studies.values()})
+        common_regions({study.subjects[side]: study.regions[side] for study in renamed.values()})
         for side in range(2)
     )
-    matched = [of_regions(study, regions, UNSHARED) for study in studies.values()]
+    names, matched = list(renamed), [of_regions(s, regions, UNSHARED) for s in renamed.values()]
     _refuse_repeats(matched)
+    order = canonical_order([study.data[0] for study in matched]) if len(names) > 1 else [0]
     return Dyads(
-        studies=tuple(matched[i] for i in canonical_order([study.data[0] for study in matched])),
+        studies={names[i]: matched[i] for i in order},
+        names=tuple(names),
+        roles=tuple(roles),
         subjects=tuple(name for study in matched for name in study.subjects),
         regions=regions,
         run_lengths=tuple(length for study in matched for length in study.run_lengths),
@@ -57,7 +88,7 @@ def as_dyads(dyads: Any, roles: Sequence[str], to_study: Callable[[Any], Study])
         region_info=matched[0].region_info,
         dropped=tuple(
             replace(item, reason=f"{item.reason} (dyad {name})")
-            for name, study in zip(studies, matched, strict=True)
+            for name, study in zip(names, matched, strict=True)
             for item in study.dropped
         ),
         inputs=tuple(dict.fromkeys(file for study in matched for file in study.inputs)),
@@ -78,19 +109,44 @@ def at_lag(study: Study, lag: int) -> Study:
     )
 
 
-def _by_name(dyads: Any) -> dict[str, Any]:
-    """Tell one pair from several."""
-    if isinstance(dyads, Iterable) and not isinstance(dyads, str | np.ndarray | pd.DataFrame):
-        dyads = dyads if isinstance(dyads, Mapping) else list(dyads)
-        named = dict(dyads if isinstance(dyads, Mapping) else enumerate(dyads, 1))
-        if named and all(isinstance(i, list | tuple | Mapping | Study) for i in named.values()):
-            return {str(name): dyad for name, dyad in named.items()}
-    return {"1": dyads}
+def during(study: Study, moments: Flags, condition: str) -> Study:
+    """Return the stretches of one condition, each as a run of its own."""
+    stretches = [
+        np.arange(start, stop) + run.start
+        for run in run_slices(study.run_lengths)
+        for start, stop in np.flatnonzero(np.diff(moments[run], prepend=0, append=0)).reshape(-1, 2)
+    ]
+    kept = [rows for rows in stretches if len(rows) >= SHORTEST_RUN]
+    if not kept:
+        raise NoValidTestError(f"no stretch of the condition {condition} has {SHORTEST_RUN} rows")
+    brief = f"{len(stretches) - len(kept)} stretches have under {SHORTEST_RUN} rows"
+    return replace(
+        study,
+        data=tuple(values[np.concatenate(kept)] for values in study.data),
+        run_lengths=tuple(map(len, kept)),
+        run_names=tuple(str(number + 1) for number in range(len(kept))),
+        run_starts=(),
+        dropped=(
+            *study.dropped,
+            *[Dropped("rows", condition, brief)] * (len(kept) < len(stretches)),
+        ),
+    )
+
+
+def _is_recording(item: Any) -> bool:
+    table = isinstance(item, np.ndarray | pd.DataFrame) and item.ndim == 2
+    return table or isinstance(item, str | PathLike) or is_mne(item)
+
+
+def _is_pair(item: Any) -> bool:
+    if isinstance(item, Study):
+        return len(item.subjects) == 2
+    return isinstance(item, tuple | Mapping) and len(item) == 2
 
 
 def _refuse_repeats(studies: list[Study]) -> None:
     owners: dict[bytes, str] = {}
-    for study in studies:
+    for study in studies if len(studies) > 1 else ():
         for name, values in zip(study.subjects, study.data, strict=True):
             key = hashlib.sha256(np.ascontiguousarray(values).data).digest()
             if owners.setdefault(key, name) != name:

@@ -9,6 +9,8 @@ FEWEST_DYADS = 6
 # Re-paired couples to compute: enough to know their variance to 15%, and several for each real one.
 STRANGER_PAIRS = 90
 STRANGERS_A_DYAD = 4
+# More are computed, up to all, while they take no more multiplications than this.
+CHEAP_PRODUCTS = 10_000_000
 # Dyads' runs are matched by name if each dyad has this share of all the names, else by position.
 COMMON_RUN_NAMES = 0.5
 
@@ -35,7 +37,10 @@ EMPTY_GAP = 30.0
 UNLIKE_AMONG_DYADS = 0.1
 # The same among strangers, where it can be less: what a task adds is of low rank, so it cannot be
 # large in the real pairs without showing in the others.
-UNLIKE_AMONG_STRANGERS = 0.015
+UNLIKE_AMONG_STRANGERS = 0.003
+# A ratio of observed to expected variance that chance often gives. It is past the upper quartile,
+# so capping ratios here does not change what is learnt of the family.
+ORDINARY_RATIO = 1.5
 # The edges that it takes to learn a family's typical variance. Fewer are each judged by their own.
 EDGES_TO_LEARN = 15
 # The typical variance is never trusted beyond this many degrees of freedom.
@@ -92,3 +97,20 @@ MOST_SEARCHED_CHANNELS = 64
 LEAST_DRIFT_DEGREE = 2
 SECONDS_A_DEGREE = 2.5
 ROWS_A_DEGREE = 320
+
+# Skew. A channel that is never negative gets normal scores if, between these quantiles, its upper
+# tail is this many times as long as its lower. An exponential variable's is 3.6 times as long.
+SKEW_QUANTILES = (0.05, 0.5, 0.95)
+SKEWED_TAIL = 4.0
+
+# Scans. Each lag's graph is kept, and more would be too many to read.
+MOST_LAGS = 501
+# A span of seconds is scanned in this many steps a cycle of the signal's highest frequency. Finer
+# steps would repeat the same test, and only make the adjustment harsher.
+LAGS_A_CYCLE = 4
+# The level of the intervals that hold exactly after a search. Higher levels are cautious.
+SEARCH_INTERVAL = 0.95
+# The most rows in the table of each dyad's values, which a spreadsheet can still open.
+MOST_DYAD_VALUES = 500_000
+# Rows closer than this many seconds are not fMRI or, as a rule, fNIRS: events get no delay.
+FASTEST_HAEMODYNAMIC_TR = 0.05

@@ -31,6 +31,7 @@ def contrast_columns(
         mean = difference(*map(mean_of, values, noise, (first.norms, second.norms), inflation))
     tested = against_zero(mean, None, population=population)
     return {
+        "effect": mean.value,
         "estimate": mean.value,
         "stderr": np.sqrt(tested.variance),
         "zscore": signed_z(tested.pvalue, mean.value),

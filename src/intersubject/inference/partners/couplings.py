@@ -18,8 +18,9 @@ from intersubject.inference.partners.products import (
 )
 from intersubject.inference.partners.rows import Grid
 from intersubject.thresholds.dyads import (
-    FEWEST_REPAIRED_DYADS,
-    FEWEST_TRIALS,
+    CHEAP_PRODUCTS,
+    FEWEST_DYADS,
+    ORDINARY_RATIO,
     STRANGER_PAIRS,
     STRANGERS_A_DYAD,
 )
@@ -73,17 +74,8 @@ class Couplings:
         return 1 + (self.inflation - 1) ** 3
 
 
-def repairable(present: Flags) -> tuple[Unit, ...]:
-    """Return what can be re-paired, given dyad × run × row flags."""
-    dyads: tuple[Unit, ...] = ("dyads",) if len(present) >= FEWEST_REPAIRED_DYADS else ()
-    return (
-        (*dyads, "trials") if np.any(present, axis=2).sum(axis=1).min() >= FEWEST_TRIALS else dyads
-    )
-
-
-def couplings(grid: Grid, *, repair: bool) -> Couplings:
+def couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
     """Clear each person of their own other channels and of the task, and multiply the partners."""
-    units = repairable(grid.present) if repair else ()
     present = grid.present.reshape(len(grid.present), -1)
     whole, own, clearings = [], [], []
     for rows, counts in zip(grid.roles, grid.counts, strict=True):
@@ -140,6 +132,8 @@ def _across_dyads(whole: list[np.ndarray], own: list[np.ndarray], present: Flags
     ]
     found = _matched(*roles)
     strangers = _strangers(roles, present, found.sums, STRANGERS_A_DYAD)
+    if len(present) < FEWEST_DYADS:
+        strangers = _without_echoes(strangers, own)
     noise = roles if own[0] is whole[0] else [Profiles.of(task.centred(w, present)) for w in whole]
     return found._replace(strangers=strangers, shared=task.shared(whole, present, noise))
 
@@ -164,10 +158,24 @@ def _across_trials(whole: list[np.ndarray], own: list[np.ndarray], present: Flag
     )
 
 
+def _without_echoes(strangers: Strangers, uncentred: list[np.ndarray]) -> Strangers:
+    """Limit the strangers' squares to what they are before centring, where that is far less.
+
+    Among few dyads, centring echoes one dyad's strong coupling in the mismatched pairs, where it
+    would pass for a task. A real task would show in them before centring too.
+    """
+    first, second = uncentred
+    shifts = range(1, len(first))
+    squares = sum(squared(products(first, np.roll(second, n, axis=0))).sum(axis=0) for n in shifts)
+    limit = np.maximum(squares, ORDINARY_RATIO * strangers.variance)
+    return strangers._replace(squares=np.minimum(strangers.squares, limit))
+
+
 def _strangers(roles: list[Profiles], present: Flags, sums: np.ndarray, least: int) -> Strangers:
     """Pair each centred unit with at least `least` others, as far as there are any."""
     n_units, counts = len(present), present.sum(axis=0)
-    n_shifts = min(max(-(-STRANGER_PAIRS // n_units), least), n_units - 1)
+    affordable = CHEAP_PRODUCTS // (present.size * sums[0].size)
+    n_shifts = min(max(-(-STRANGER_PAIRS // n_units), least, affordable), n_units - 1)
     # Centring spreads the real pairs' mean product over the others, with the opposite sign.
     mean = sums.sum(axis=0) / counts[counts > 1].sum()
     spread = present / (counts - 1).clip(1)

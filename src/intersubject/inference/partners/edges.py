@@ -43,6 +43,15 @@ def dyad_values(found: Couplings) -> tuple[Floats, Floats]:
     return found.sums / found.norms, noise
 
 
+def own_values(found: Couplings) -> Floats:
+    """Return each dyad's coupling for users' own models, free of the other dyads' couplings."""
+    values, n_dyads = dyad_values(found)[0], len(found.sums)
+    if "dyads" not in found.repaired or np.iscomplexobj(found.sums):
+        return values
+    mean = np.average(values, axis=0, weights=found.norms)
+    return mean + (values - mean) * (n_dyads - 1) / (n_dyads - 2)
+
+
 def partner_columns(found: Couplings, *, population: bool) -> Columns:
     """Test the mean coupling of partners."""
     values, noise = found.sums / found.norms, found.variances / found.norms**2
@@ -87,6 +96,9 @@ def _at_any_phase(found: Couplings, population: bool) -> Floats:
     values = (squared(found.sums) / found.variances / (check.ratio if check else 1)) ** 0.25
     noise = np.full(values.shape, _STRENGTH_VARIANCE)
     mean = mean_of(values - _NULL_STRENGTH, noise, found.norms, found.squares_inflation)
+    if check is not None:
+        # All dyads are divided by the same uncertain ratio.
+        mean = mean._replace(variance=mean.variance + _NULL_STRENGTH**2 / (8 * check.like[1]))
     half = against_zero(mean, None, population=population).pvalue / 2
     return np.where(mean.value > 0, half, 1 - half)
 
@@ -98,12 +110,13 @@ def _as_precision(partial: Floats, tested: Tested, found: Couplings) -> Columns:
         "stderr": np.sqrt(tested.variance) * scale,
         "zscore": signed_z(tested.pvalue, partial),
         "pvalue": tested.pvalue,
-        "partial_correlation": partial.clip(-1, 1),
+        "effect": partial.clip(-1, 1),
     }
 
 
 def _as_coherence(coherency: np.ndarray, size: Floats, tested: Tested) -> Columns:
     return {
+        "effect": size.clip(0, 1),
         "estimate": size.clip(0, 1),
         "stderr": np.sqrt(tested.variance / 2),
         "zscore": signed_z(tested.pvalue, size),

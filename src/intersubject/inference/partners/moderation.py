@@ -70,6 +70,8 @@ def _prior(ratio: Floats, dof: float) -> tuple[float, float]:
     expected = np.log(special.chdtri(dof, 1 - _QUARTILES) / dof)
     trust = (ratio.size - 1) / (ratio.size - 1 + EDGES_TO_LEARN)
     excess = trust * (np.ptp(observed) ** 2 - np.ptp(expected) ** 2) / _QUARTILE_RANGE**2
+    # What a task adds to the formula's variance differs between edges by about its own size.
+    excess = max(excess, trust * max(1 - np.exp(expected[1] - observed[1]), 0) ** 2)
     # The logarithm of a chi-squared variable has a variance close to 2 / (dof − 1).
     prior_dof = 1 + 2 / max(excess, 2 / MOST_PRIOR_DOF)
     median = np.log(special.fdtri(dof, prior_dof, 0.5))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from intersubject.results.bundle import Question, Results
 from intersubject.results.record import Source
+from intersubject.results.records.partners import PartnerTest
 from intersubject.wording import counted
 
 SIDAK = Source(
@@ -12,6 +13,7 @@ SIDAK = Source(
     "Šidák Z (1967). Rectangular confidence regions for the means of multivariate normal "
     "distributions. Journal of the American Statistical Association 62(318), 626–633.",
 )
+_CONFOUNDED = "task and interaction cannot be told apart"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,9 @@ class PooledDyads(Question, tag="pooled-dyads"):
             yield f"The {self.n_dyads} dyads were whitened one by one and their rows pooled."
         if self.population:
             yield "Standard errors then came from a jackknife over dyads."
+        yield from self._lag_methods()
+
+    def _lag_methods(self) -> Iterator[str]:
         if self.lag:
             yield f"The second role was taken to follow the first by {self.lag} rows."
         if self.lags:
@@ -65,3 +70,95 @@ class PooledDyads(Question, tag="pooled-dyads"):
                 f"{min(self.lags)} to {max(self.lags)} rows, and its p-value adjusted for the "
                 f"search ({SIDAK})."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Partners(PooledDyads, tag="partners-or-task"):
+    """Which edges are specific to partners, as far as re-pairing can tell?
+
+    Attributes:
+        measure: "correlation", "coherence" or "envelope".
+        bands: Each band's ends in Hz, by its name.
+        repaired: What was re-paired: "dyads", "trials", both or nothing.
+        re_pair: Whether re-pairing was allowed.
+    """
+
+    measure: str
+    bands: dict[str, list[float]]
+    repaired: list[str]
+    re_pair: bool
+
+    def headline(self, results: Results) -> str:
+        found, dyads = results.edges.n_significant, counted(self.n_dyads, "dyad")
+        if not self.repaired:
+            return f"{super().headline(results)}; {_CONFOUNDED}"
+        subject = f"{counted(found, 'edge')} {'is' if found == 1 else 'are'}"
+        beyond = "partners" if "dyads" in self.repaired else "partners' simultaneous trials"
+        return f"{subject if found else 'No edge is'} specific to {beyond} in {dyads}"
+
+    def findings(self, results: Results) -> Iterator[str]:
+        yield from super().findings(results)
+        if "shared" in results.tests:
+            whom = "Strangers" if "dyads" in self.repaired else "Mismatched trials"
+            found = results.tests["shared"].n_significant
+            yield (
+                f"{whom} share {counted(found, 'edge')}, which the task can account for."
+                if found
+                else f"{whom} share no significant edge."
+            )
+        elif not self.repaired:
+            why = (
+                "Re-pairing needs three dyads or five trials"
+                if self.re_pair
+                else "Nothing was re-paired"
+            )
+            yield f"{why}, so strangers with the same task might show the same."
+        if len(self.bands) > 1:
+            counts = (
+                f"{results.tests[f'band:{name}'].n_significant} in {name}" for name in self.bands
+            )
+            yield f"Each edge is given in its strongest band. By band there are {', '.join(counts)}."
+
+    def methods(self, results: Results) -> Iterator[str]:
+        if isinstance(results.edges.record, PartnerTest):
+            yield f"The result pools {counted(self.n_dyads, 'dyad')}, weighted by their lengths."
+            yield from self._lag_methods()
+        else:
+            yield from super().methods(results)
+        if self.bands:
+            bands = ", ".join("{:g}–{:g} Hz".format(*ends) for ends in self.bands.values())
+            yield f"The {'band was' if len(self.bands) == 1 else 'bands were'} {bands}."
+        if len(self.bands) > 1:
+            yield f"Each edge was taken in its strongest, and its p-value adjusted ({SIDAK})."
+        if self.lags or len(self.bands) > 1:
+            yield "Intervals were widened to allow for the same search."
+
+
+@dataclass(frozen=True, kw_only=True)
+class DyadContrast(Partners, tag="dyad-contrast"):
+    """Does partners' coupling differ between two conditions, or two groups of dyads?
+
+    Attributes:
+        between: The first and the second side.
+        paired: Whether both hold the same dyads.
+        column: The column of events or groups that gave the sides, if one did.
+        delay: Seconds by which the signal was taken to follow events.
+    """
+
+    analysis: str = "dyad-contrast"
+    between: list[str]
+    paired: bool
+    column: str | None = None
+    delay: float | None = None
+
+    def title(self, results: Results) -> str:
+        return "Contrast of dyads"
+
+    def headline(self, results: Results) -> str:
+        found = Question.headline(self, results)
+        return found if self.repaired else f"{found}; {_CONFOUNDED}"
+
+    def methods(self, results: Results) -> Iterator[str]:
+        if self.delay is not None:
+            yield f"Rows were assigned to events by {self.column}, {self.delay:g} s later."
+        yield from super().methods(results)

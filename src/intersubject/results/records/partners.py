@@ -1,0 +1,179 @@
+"""The record of the test that judges partners against strangers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from intersubject.results.record import Effect, Record, Source
+from intersubject.results.records.conditional import MA, PARTIAL_CORRELATION
+from intersubject.wording import first_few
+
+HOEFFDING = Source(
+    "Hoeffding, 1951",
+    "Hoeffding W (1951). A combinatorial central limit theorem. Annals of Mathematical Statistics "
+    "22(4), 558–566.",
+)
+SMYTH = Source(
+    "Smyth, 2004",
+    "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential "
+    "expression in microarray experiments. Statistical Applications in Genetics and Molecular "
+    "Biology 3(1), article 3.",
+)
+VALUE_COLUMNS = {
+    "correlation": "partial_correlation",
+    "envelope": "partial_correlation",
+    "coherence": "squared_partial_coherence",
+}
+_COHERENCE = Effect(
+    "partial_coherence",
+    "partial coherence",
+    "how closely two channels' rhythms keep one phase lag, from 0 to 1, once each person's other "
+    "channels are accounted for",
+)
+_DIFFERENCES = {
+    False: Effect(
+        "partial_correlation_difference",
+        "difference",
+        "the first partial correlation less the second",
+    ),
+    True: Effect(
+        "squared_partial_coherence_difference",
+        "difference",
+        "the first squared partial coherence less the second, each less what chance gives it",
+    ),
+}
+_SIGNALS = {
+    "correlation": "Each person's signal was whitened with one spectrum for all channels{}.",
+    "coherence": (
+        "Each person's signal was whitened with one spectrum for all channels{}, and taken as "
+        "its complex analytic signal."
+    ),
+    "envelope": "Each person's Hilbert amplitude envelope{} was taken, and whitened.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartnerTest(Record, tag="partners"):
+    """Conditional coupling between two roles, with people cleared and filtered one by one.
+
+    Attributes:
+        measure: "correlation", "coherence" or "envelope".
+        band: The band in Hz, if there was one.
+        repaired: What was re-paired: "dyads", "trials", both or nothing.
+        n_dyads: The dyads, or those of the first side.
+        shared: Whether this is the test of the mismatched people or trials themselves.
+        sides: The first and the second side of a contrast.
+        paired: Whether those hold the same dyads.
+        chromophores_apart: Whether HbO, HbR and so on were each tested alone.
+        ranked: The channels that were replaced by normal scores.
+        n_components: The components that were regressed out, if rows were too few for all.
+    """
+
+    sources = (MA, HOEFFDING, SMYTH)
+
+    method: str = "partners"
+    measure: str
+    band: list[float] | None = None
+    repaired: list[str] = field(default_factory=list)
+    n_dyads: int = 1
+    shared: bool = False
+    sides: list[str] = field(default_factory=list)
+    paired: bool = False
+    chromophores_apart: bool = False
+    ranked: list[str] = field(default_factory=list)
+    n_components: int | None = None
+
+    @property
+    def effect(self) -> Effect:
+        if self.sides:
+            return _DIFFERENCES[self.measure == "coherence"]
+        return _COHERENCE if self.measure == "coherence" else PARTIAL_CORRELATION
+
+    @property
+    def between(self) -> list[str]:
+        return self.sides
+
+    def meaning(self) -> Iterator[str]:
+        yield from super().meaning()
+        if self.sides:
+            return
+        how = {
+            "correlation": "vary together",
+            "coherence": "keep a steady phase lag in the band",
+            "envelope": "grow and fade together in the band",
+        }[self.measure]
+        edge = f"An edge means that a channel in one person and a channel in the other {how}"
+        if self.shared:
+            yield f"{edge} even when their {self.repaired[0]} are mismatched: both follow the task."
+            return
+        beyond = {"dyads": " more than in strangers", "trials": " more than in mismatched trials"}
+        yield (
+            f"{edge}{beyond[self.repaired[0]] if self.repaired else ''}, once each person's other "
+            "channels are accounted for. It does not show that one person drives the other: "
+            "anything that only these two share, such as a room or a camera, can link them."
+        )
+
+    def methods(self) -> Iterator[str]:
+        if self.ranked:
+            ranked = first_few(self.ranked)
+            yield f"Strongly skewed channels were replaced by normal scores ({ranked})."
+        yield _SIGNALS[self.measure].format(" in the band" if self.band else "")
+        if self.chromophores_apart:
+            yield "Each chromophore was analysed by itself, under one error rate."
+        given = "other channels"
+        if self.n_components:
+            given = f"{self.n_components} leading principal components"
+        yield (
+            "Unusually loud moments were damped, and each channel was regressed on the same "
+            f"person's {given}. The covariance of two people's residuals is, to first order, the "
+            f"inter-subject precision ({MA}). Its variance allowed for moments and frequencies "
+            "that were loud in both."
+        )
+        yield from self._repairing()
+        if self.measure == "coherence" and self.n_dyads > 1 and not (self.sides or self.shared):
+            yield (
+                "Coherence was tested both at one phase lag for all dyads and at each dyad's own, "
+                "and the two p-values were combined by Simes's rule."
+            )
+        if self.population:
+            yield (
+                f"Dyads were a random effect, whose variance was moderated across edges ({SMYTH})."
+            )
+        if self.sides:
+            how = "within each dyad" if self.paired else "between the groups' means"
+            yield "The two sides were processed separately, and {} less {} was tested {}.".format(
+                *self.sides, how
+            )
+
+    def _repairing(self) -> Iterator[str]:
+        if "trials" in self.repaired:
+            yield "Each person's mean over trials was subtracted at each moment."
+        if "dyads" in self.repaired:
+            yield (
+                "Each role's mean over dyads was subtracted at each moment, and frequencies at "
+                "which it showed a clear response were damped."
+            )
+        if self.repaired:
+            yield (
+                f"That gives the statistic a mean of zero when {self.repaired[0]} are re-paired "
+                f"({HOEFFDING}), and its variance was checked against re-paired {self.repaired[0]}."
+            )
+
+    def cautions(self) -> Iterator[str]:
+        if self.repaired == ["trials"] and not self.shared:
+            yield (
+                "Only trials could be re-paired. That removes what recurs in every trial, but not "
+                "a stimulus that changes between trials; three or more dyads would."
+            )
+        if self.n_components:
+            yield (
+                f"The rows were too few to account for every channel, so {self.n_components} "
+                "components stood for them, and some edges may be indirect."
+            )
+
+    def glossary(self) -> dict[str, str]:
+        if self.measure != "coherence" or self.sides:
+            return {}
+        return {
+            "phase_degrees": "the phase by which the second role follows the first",
+            "phase_consistency": "1 if all dyads have the same phase lag, near 0 if they differ",
+        }
