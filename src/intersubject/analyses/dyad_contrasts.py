@@ -89,14 +89,14 @@ def contrast_dyads(
     if second is None and paired is not None and paired != (groups is None):
         raise InputError("events compare conditions within dyads, and groups compare other dyads")
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
-    rates, (studies, roles) = Rates.of(fdr, fwer), dyad_studies(first, roles, inputs)
+    rates, given = Rates.of(fdr, fwer), [first] if second is None else [first, second]
+    (studies, *others), roles = dyad_studies(given, roles, inputs)
     if events is not None:
         sides = by_events(studies, roles, events, column or "trial_type", between, delay)
     elif groups is not None:
         sides = by_groups(studies, roles, groups, column or "group", between)
     else:
-        others = dyad_studies(second, roles, inputs)[0]
-        sides = by_recordings(studies, others, roles, between, paired is None or paired)
+        sides = by_recordings(studies, others[0], roles, between, paired is None or paired)
     dyads, sizes = sides.dyads, [len(side) for side in sides.members]
     bands, rows = signals(band, measure, dyads.tr), lag_rows(lag, lag_unit, dyads)
     require_room(dyads, len(bands), "A contrast of dyads")

@@ -17,12 +17,12 @@ from intersubject.pipeline.dyads.options import (
     signals,
 )
 from intersubject.pipeline.dyads.partners import require_room
-from intersubject.pipeline.dyads.reading import dyad_studies
+from intersubject.pipeline.dyads.reading import as_dyads
 from intersubject.pipeline.dyads.tests import DyadTests, scan_one, shared_test
 from intersubject.pipeline.families import as_one_family
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.results.records.partners import VALUE_COLUMNS
-from intersubject.study.dyads import UNNAMED_ROLES, gathered
+from intersubject.study.dyads import UNNAMED_ROLES
 
 
 def analyze_dyads(
@@ -91,7 +91,7 @@ def analyze_dyads(
         Statistics 22(4), 558–566.
     """
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
-    rates, pairs = Rates.of(fdr, fwer), gathered(*dyad_studies(dyads, roles, inputs))
+    rates, pairs = Rates.of(fdr, fwer), as_dyads(dyads, roles, inputs)
     bands, rows = signals(band, measure, pairs.tr), lag_rows(lag, lag_unit, pairs)
     require_room(pairs, len(bands), "An analysis of dyads")
     plan = DyadTests.of(pairs, rates, population, re_pair)
@@ -157,7 +157,7 @@ def scan_lags(
         1.0
     """
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
-    rates, pairs = Rates.of(fdr, fwer), gathered(*dyad_studies(dyads, roles, inputs))
+    rates, pairs = Rates.of(fdr, fwer), as_dyads(dyads, roles, inputs)
     bands = signals(band, measure, pairs.tr)
     signal, *others = bands.values()
     if others:

@@ -31,7 +31,7 @@ class Pairing:
         tuple[str, str] | None,
         _option(
             _PAIRS,
-            "The roles' names; in a file of both people, their channels' prefixes or suffixes, or their columns.",
+            "Their names; in a file of both people, their prefixes, suffixes or columns.",
             metavar="FIRST SECOND",
         ),
     ] = None

@@ -81,7 +81,8 @@ def eeg_dyads(
         coupling: The size of an 8–12 Hz rhythm that partners share, in channel 0 of the first role
             and channel 1 of the second.
         phase: The degrees by which that rhythm is later in the second role.
-        envelope: The size of 8–12 Hz rhythms in those channels that share only their amplitude.
+        envelope: How much those two channels' own 8–12 Hz rhythms swell and fade together, as the
+            standard deviation of the logarithm of their gain.
         hum: The amplitude of 50 Hz mains hum, which partners pick up from one room.
         seed: For the random numbers.
 
@@ -95,14 +96,16 @@ def eeg_dyads(
         (7500, 8)
     """
     rng, dyads, n_rows = np.random.default_rng(seed), [], round(seconds / tr)
+    alpha = signal.butter(4, (8, 12), "bandpass", fs=1 / tr, output="sos")
     for _ in range(n_dyads):
         people = [_scalp(rng, n_rows, n_channels, tr) for _ in range(2)]
         common = rhythm(rng, n_rows, (8, 12), tr)
-        amplitude = np.abs(rhythm(rng, n_rows, (0, 0.5), tr)) / np.sqrt(2)
+        swell = np.exp(envelope * rhythm(rng, n_rows, (0, 0.5), tr).real) - 1
         mains = 2 * np.pi * rng.normal(50, 0.02) * np.arange(n_rows)[:, None] * tr
         for role, person in enumerate(people):
             person[:, role] += coupling * (common * np.exp(-1j * np.radians(phase) * role)).real
-            person[:, role] += envelope * amplitude * rhythm(rng, n_rows, (8, 12), tr).real
+            if envelope:
+                person[:, role] += swell * signal.sosfiltfilt(alpha, person[:, role])
             person += hum * rng.uniform(0.5, 1.5, n_channels) * np.sin(mains + rng.normal(0, 0.3))
         dyads.append((people[0], people[1]))
     return dyads

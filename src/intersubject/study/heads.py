@@ -12,6 +12,7 @@ from intersubject.wording import first_few
 CHROMOPHORE = re.compile(r"(?:^|[\W_])(hbo|hbr|hbt|o2hb|hhb|thb)(?=$|[\W_])", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:(?P<mark>[^\W_]+)[\W_]+)?(?P<channel>.+)")
 _SUFFIX = re.compile(r"(?P<channel>.+?)(?:[\W_]+(?P<mark>[^\W_]+))?")
+_OPTODE = re.compile(r"[SD]\d+ \w+")
 # These halve one person's channels.
 _NOT_PEOPLE = {"l", "r", "lh", "rh", "left", "right", "x", "y"}
 
@@ -68,11 +69,16 @@ def _by_roles(names: Sequence[str], roles: Sequence[str]) -> tuple[list[str], Ma
 def _by_recurrence(names: Sequence[str]) -> tuple[list[str], Marked] | None:
     for pattern in _SUFFIX, _PREFIX:
         marked = _marked(names, pattern.fullmatch)
+        if {channel.lower() for _, channel in marked} <= _NOT_PEOPLE:
+            continue
         counts = Counter(mark for mark, _ in marked)
         marks = [mark for mark in counts if mark in dict(counts.most_common(2))]
         sides = [{channel for own, channel in marked if own == mark} for mark in marks]
         most = 5 * sum(map(len, sides)) >= 4 * len(names)
-        if len(marks) == 2 and most and _alike(*sides) and marks[0].lower() not in _NOT_PEOPLE:
+        # An optode pair's name, such as S1_D2, has no mark to spare.
+        whole = not any(_OPTODE.fullmatch(channel) for _, channel in marked)
+        people = len(marks) == 2 and _NOT_PEOPLE.isdisjoint(map(str.lower, marks))
+        if people and most and whole and _alike(*sides):
             return marks, marked
     return None
 

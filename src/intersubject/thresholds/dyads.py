@@ -60,6 +60,9 @@ LOUD_DEVIATIONS = 2.5
 # An envelope is tested up to this share of its band's width. Faster changes are mostly the beating
 # of the band's own frequencies.
 ENVELOPE_SHARE = 0.5
+# This share of the mean power is added before the logarithm, which would make a spike of each
+# moment at which the amplitude passes close to zero.
+ENVELOPE_FLOOR = 0.02
 
 # Narrow lines. They are sought and removed in stretches this long, over which mains hardly drift.
 STRETCH_SECONDS = 8.0

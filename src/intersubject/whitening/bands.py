@@ -13,6 +13,7 @@ from scipy import fft, ndimage
 from intersubject.arrays import Flags, Floats, Indices, run_slices
 from intersubject.thresholds.dyads import (
     EMPTIED_POWER,
+    ENVELOPE_FLOOR,
     ENVELOPE_SHARE,
     LEAST_TAPERED_SHARE,
     LOUD_DEVIATIONS,
@@ -82,13 +83,15 @@ def whitened(runs: Runs, band: Band) -> Runs:
 
 
 def envelope(runs: Runs, band: Band) -> Runs:
-    """Return the slow changes in a band's amplitude, whitened."""
+    """Return the slow changes in the logarithm of a band's amplitude, whitened."""
     values = np.zeros_like(runs.values)
     for chosen, length, coefficients in _cosine_coefficients(runs):
         coefficients[:, ~_inside(length, band)] = 0
         # The Hilbert transform turns each cosine into the sine of the same frequency.
         quadrature = fft.idst(np.roll(coefficients, -1, axis=1), norm="ortho", axis=1)
-        values[chosen, :length] = np.sqrt(invert(coefficients, axis=1) ** 2 + quadrature**2)
+        values[chosen, :length] = invert(coefficients, axis=1) ** 2 + quadrature**2
+    typical = values[runs.present].mean(axis=0)
+    values = np.log(values + ENVELOPE_FLOOR * typical + np.float32(1e-30))
     values[~runs.present] = np.nan
     amplitudes = as_runs(values.reshape(-1, values.shape[2]), [values.shape[1]] * len(values))
     return whitened(amplitudes, (0.0, ENVELOPE_SHARE * (band[1] - band[0])))

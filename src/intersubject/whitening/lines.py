@@ -75,7 +75,7 @@ class _Coherence:
             ]
         )
         squares = np.abs(products).astype(float) ** 2
-        terms = [products, squares, row_energy(squares) * squares.shape[1], np.log(level)]
+        terms = [products, squares, np.vecdot(squares, squares), np.log(level)]
         self._sums = list(map(np.add, self._sums, terms)) if self._sums else terms
         self._n_people += 1
 

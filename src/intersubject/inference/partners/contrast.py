@@ -20,7 +20,7 @@ def contrast_columns(
     inflation = [side.inflation for side in sides]
     if np.iscomplexobj(first.sums):
         # A squared coherence c that is measured with noise v has the variance v² + 2 v c.
-        common = np.mean([side.mean(axis=0) for side in values], axis=0).clip(0)
+        common = np.mean([np.sqrt(side.mean(axis=0).clip(0)) for side in values], axis=0) ** 2
         noise = [side + 2 * np.sqrt(side) * common for side in noise]
         inflation = [side.squares_inflation for side in sides]
     if paired:

@@ -61,10 +61,11 @@ def partner_columns(found: Couplings, *, population: bool) -> Columns:
         return _as_precision(mean.value, tested, found)
     if len(values) == 1:
         return _as_coherence(mean.value, np.abs(mean.value), tested)
-    # Simes's rule for two tests: of one phase in all dyads, and of a phase of each one's own.
+    # Simes's rule for two tests: of one phase in all dyads, and of a phase of each one's own. They
+    # share one dyad's worth of evidence, so the factor that holds the level is 2 − 1/D, and not 2.
     smaller, larger = np.sort([tested.pvalue, _at_any_phase(found, population)], axis=0)
     size = np.sqrt(np.average(dyad_values(found)[0], axis=0, weights=found.norms).clip(0))
-    tested = tested._replace(pvalue=np.minimum(2 * smaller, larger))
+    tested = tested._replace(pvalue=np.minimum((2 - 1 / len(values)) * smaller, larger))
     columns = _as_coherence(mean.value, np.maximum(size, np.abs(mean.value)), tested)
     return columns | {
         "phase_consistency": abs(found.sums.sum(axis=0)) / abs(found.sums).sum(axis=0)

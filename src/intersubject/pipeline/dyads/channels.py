@@ -1,7 +1,6 @@
 """Which channels of dyads are tested together, and which runs and rows are paired across dyads."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,24 +17,15 @@ from intersubject.thresholds.dyads import (
     FEWEST_TRIALS,
     SHORTEST_RUN,
 )
-from intersubject.whitening.ranks import skewed_channels
 
 _SPELLING = {"o2hb": "hbo", "hhb": "hbr", "thb": "hbt"}
 
 
-class Channels(NamedTuple):
-    """The channels that every dyad has.
-
-    Attributes:
-        blocks: For each chromophore, or for all channels if there are none, each role's columns.
-        skewed: For each role, which of all its columns are replaced by normal scores.
-    """
-
-    blocks: Sequence[tuple[Indices, Indices]]
-    skewed: list[Flags]
+Blocks = Sequence[tuple[Indices, Indices]]
+"""For each chromophore, or for all channels if there are none, each role's columns."""
 
 
-def channels_of(dyads: Dyads) -> Channels:
+def channels_of(dyads: Dyads) -> Blocks:
     """Group the usable channels. HbO and HbR of one place mirror each other, so they stay apart."""
     people = [[study.data[role] for study in dyads.studies.values()] for role in range(2)]
     usable = [np.all([_complete(values) for values in role], axis=0) for role in people]
@@ -48,7 +38,7 @@ def channels_of(dyads: Dyads) -> Channels:
     ]
     if not blocks:
         raise InputError("no region is present and varies in every dyad; leave out the worst dyads")
-    return Channels(blocks, [skewed_channels(role) for role in people])
+    return blocks
 
 
 def repairable(studies: Sequence[Study]) -> tuple[Unit, ...]:

@@ -15,14 +15,13 @@ from intersubject.inference.statistics import Statistics
 from intersubject.memory import require_memory
 from intersubject.parallel import blas_threads_for, parallel_map
 from intersubject.pipeline.design import DYADS
-from intersubject.pipeline.dyads.channels import Channels, rows_together, run_slots
+from intersubject.pipeline.dyads.channels import Blocks, rows_together, run_slots
 from intersubject.pipeline.dyads.options import Signal
 from intersubject.pipeline.inputs import Rates
 from intersubject.results.edges import Edges
 from intersubject.results.records.partners import PartnerTest
 from intersubject.study.dyads import Dyads
 from intersubject.whitening.bands import Runs
-from intersubject.whitening.ranks import with_normal_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +43,18 @@ class Filtered:
         cls,
         dyads: Dyads,
         names: Sequence[str],
-        channels: Channels,
+        channels: Blocks,
         signal: Signal,
         units: tuple[Unit, ...],
     ) -> Self:
         """Filter the dyads that have these names."""
         studies, blocks = [dyads.studies[name] for name in names], []
-        for columns in channels.blocks:
+        for columns in channels:
             arrays = []
             for name, study, slots in zip(names, studies, run_slots(studies), strict=True):
                 people = [
-                    with_normal_scores(
-                        own if len(own.T) == len(used) else own[:, used], skewed[used]
-                    )
-                    for own, used, skewed in zip(study.data, columns, channels.skewed, strict=True)
+                    own if len(own.T) == len(used) else own[:, used]
+                    for own, used in zip(study.data, columns, strict=True)
                 ]
                 arrays.append(Dyad(name, people, study.run_lengths, slots))
             blocks.append((arrays, parallel_map(filtered, arrays, signal.measure, signal.band)))
@@ -76,13 +73,13 @@ class Labeller:
     """Puts the blocks' values in one table of the first role's regions by the second's."""
 
     dyads: Dyads
-    channels: Channels
+    channels: Blocks
     rates: Rates
 
     def placed(self, blocks: Sequence[Floats]) -> Floats:
         """Return values whose last two axes cover all regions, with NaN where none was tested."""
         whole = np.full((*blocks[0].shape[:-2], *map(len, self.dyads.regions)), np.nan)
-        for values, (first, second) in zip(blocks, self.channels.blocks, strict=True):
+        for values, (first, second) in zip(blocks, self.channels, strict=True):
             whole[..., first[:, None], second] = values
         return whole
 
@@ -95,11 +92,10 @@ class Labeller:
 
     def record(self, found: Sequence[Couplings], signal: Signal, population: bool) -> PartnerTest:
         """Describe the test of some couplings, which are blocks or sides."""
-        regions = zip(self.dyads.regions, self.channels.skewed, strict=True)
         fitted = [role.n_components for part in found for role in part.clearings]
         recorded = sum(self.dyads.run_lengths)
         together = sum(sum(rows_together(study)) for study in self.dyads.studies.values())
-        kept = sum(part.n_rows for part in found) // len(self.channels.blocks)
+        kept = sum(part.n_rows for part in found) // len(self.channels)
         return PartnerTest(
             n_subjects=len(self.dyads.subjects),
             rows={"recorded": recorded, "censored": recorded - together, "kept": kept},
@@ -108,8 +104,7 @@ class Labeller:
             band=list(signal.hertz) if signal.hertz else None,
             repaired=list(found[0].repaired),
             n_dyads=len(found[0].sums),
-            chromophores_apart=len(self.channels.blocks) > 1,
-            ranked=sorted({names[i] for names, flags in regions for i in np.flatnonzero(flags)}),
+            chromophores_apart=len(self.channels) > 1,
             n_components=min(filter(None, fitted), default=None),
         )
 

@@ -55,8 +55,7 @@ class DyadTests:
     def filtered(self, signal: Signal) -> Filtered | None:
         """Return the dyads' signals, or None where the pooled test of a pair will do."""
         dyads, channels = self.labeller.dyads, self.labeller.channels
-        ranked = self.re_pair and any(flags.any() for flags in channels.skewed)
-        if self.units or signal.hertz or len(channels.blocks) > 1 or ranked:
+        if self.units or signal.hertz or len(channels) > 1:
             return Filtered.of(dyads, list(dyads.studies), channels, signal, self.units)
         return None
 

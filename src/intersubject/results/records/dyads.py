@@ -117,7 +117,7 @@ class Partners(PooledDyads, tag="partners-or-task"):
             counts = (
                 f"{results.tests[f'band:{name}'].n_significant} in {name}" for name in self.bands
             )
-            yield f"Each edge is given in its strongest band. By band there are {', '.join(counts)}."
+            yield f"Each edge is given in its strongest band. There are {', '.join(counts)}."
 
     def methods(self, results: Results) -> Iterator[str]:
         if isinstance(results.edges.record, PartnerTest):

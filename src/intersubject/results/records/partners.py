@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from intersubject.results.record import Effect, Record, Source
 from intersubject.results.records.conditional import MA, PARTIAL_CORRELATION
-from intersubject.wording import first_few
 
 HOEFFDING = Source(
     "Hoeffding, 1951",
@@ -47,7 +46,7 @@ _SIGNALS = {
         "Each person's signal was whitened with one spectrum for all channels{}, and taken as "
         "its complex analytic signal."
     ),
-    "envelope": "Each person's Hilbert amplitude envelope{} was taken, and whitened.",
+    "envelope": "The logarithm of each person's Hilbert amplitude{} was taken, and whitened.",
 }
 
 
@@ -64,7 +63,6 @@ class PartnerTest(Record, tag="partners"):
         sides: The first and the second side of a contrast.
         paired: Whether those hold the same dyads.
         chromophores_apart: Whether HbO, HbR and so on were each tested alone.
-        ranked: The channels that were replaced by normal scores.
         n_components: The components that were regressed out, if rows were too few for all.
     """
 
@@ -79,7 +77,6 @@ class PartnerTest(Record, tag="partners"):
     sides: list[str] = field(default_factory=list)
     paired: bool = False
     chromophores_apart: bool = False
-    ranked: list[str] = field(default_factory=list)
     n_components: int | None = None
 
     @property
@@ -113,9 +110,6 @@ class PartnerTest(Record, tag="partners"):
         )
 
     def methods(self) -> Iterator[str]:
-        if self.ranked:
-            ranked = first_few(self.ranked)
-            yield f"Strongly skewed channels were replaced by normal scores ({ranked})."
         yield _SIGNALS[self.measure].format(" in the band" if self.band else "")
         if self.chromophores_apart:
             yield "Each chromophore was analysed by itself, under one error rate."
@@ -132,7 +126,7 @@ class PartnerTest(Record, tag="partners"):
         if self.measure == "coherence" and self.n_dyads > 1 and not (self.sides or self.shared):
             yield (
                 "Coherence was tested both at one phase lag for all dyads and at each dyad's own, "
-                "and the two p-values were combined by Simes's rule."
+                "and the two p-values were combined by Simes's rule, allowing for their overlap."
             )
         if self.population:
             yield (
