@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.study.gather import as_study
+from intersubject.study.parcels import parcel_columns
 from intersubject.study.regions import positions
-from intersubject.study.shared_space import fit_shared_space, parcel_columns
+from intersubject.study.shared_space import fit_shared_space
 from intersubject.study.study import Study
 from intersubject.thresholds.maps import COMPONENTS
 from intersubject.wording import first_few
@@ -143,7 +144,7 @@ class SharedResponse(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         if subject is not None and subject not in self.subjects_:
             raise InputError(f"there is no {subject}; the subjects are {first_few(self.subjects_)}")
         places = range(len(self.subjects_)) if subject is None else [self.subjects_.index(subject)]
-        maps = sum(pd.DataFrame(self.components_[i], columns=self._voxels[i]) for i in places)
+        maps: Any = sum(pd.DataFrame(self.components_[i], columns=self._voxels[i]) for i in places)
         return self._geometry.to_image(list(maps.columns), maps.to_numpy() / len(places))
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:

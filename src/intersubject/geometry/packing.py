@@ -11,16 +11,19 @@ from intersubject.geometry.surfaces import Structure, Surfaces
 
 
 def pack_geometry(geometry: Geometry) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return a description that JSON can hold, and arrays of integers by name."""
+    """Return a description that JSON can hold, and plain arrays by name."""
     space = geometry.space
     grid = space if isinstance(space, Grid) else space.volume
     description: dict[str, Any] = {
-        "names": list(geometry.names),
         "from_atlas": geometry.from_atlas,
         "format": "nifti" if isinstance(space, Grid) else space.format,
         "grid": grid and [list(map(int, grid.shape)), grid.affine.tolist(), grid.code],
     }
-    arrays = {"points": geometry.points, "owners": geometry.owners}
+    arrays = {
+        "names": np.array(geometry.names),
+        "points": geometry.points,
+        "owners": geometry.owners,
+    }
     if isinstance(space, Surfaces):
         description["structures"] = [[part.name, part.n_vertices] for part in space.structures]
         arrays |= {f"structure{i}": part.indices for i, part in enumerate(space.structures)}
@@ -39,5 +42,5 @@ def unpack_geometry(description: Mapping[str, Any], arrays: Mapping[str, np.ndar
             for i, (name, n_vertices) in enumerate(description["structures"])
         )
         space = Surfaces(structures, space, description["format"])
-    names, from_atlas = tuple(description["names"]), description["from_atlas"]
+    names, from_atlas = tuple(arrays["names"].tolist()), description["from_atlas"]
     return Geometry(space, names, arrays["points"], arrays["owners"], from_atlas)

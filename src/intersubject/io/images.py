@@ -20,7 +20,6 @@ from intersubject.io.recording import Recording, as_floats
 from intersubject.io.surfaces import join_hemispheres as join_hemispheres
 from intersubject.io.surfaces import parcel_geometry
 
-IMAGE_FORMATS = (".nii", ".dtseries.nii", ".ptseries.nii", ".gii")
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _SKIMMED_VOLUMES = 16
 _VALUES_AT_ONCE = 2**22
@@ -58,9 +57,6 @@ def read_image(path: Path, options: ReadOptions) -> list[Recording]:
     return [recording]
 
 
-read_nifti = read_cifti = read_image
-
-
 def image_bytes(path: Path, options: ReadOptions) -> int:
     """Return about the size of an image's time series, from no more than its header."""
     kind = extension(path)
@@ -76,9 +72,6 @@ def image_bytes(path: Path, options: ReadOptions) -> int:
         return 4 * volumes * len(image_regions(path, space, options).geometry.names)
     series = _open(path)
     return 4 * image.shape[3] * len(image_regions(path, series.space, options).geometry.names)
-
-
-nifti_bytes = image_bytes
 
 
 def image_regions(path: Path, space: Space, options: ReadOptions) -> Parcels:

@@ -1,6 +1,5 @@
 """Which voxels or vertices of an image make up each region."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,6 @@ from intersubject.geometry.base import Space
 from intersubject.io import atlases
 from intersubject.io.labels import Labels, load_labels
 
-_LABEL_IMAGE = re.compile(r"\.(nii|gii|annot)(\.gz|\.bz2)?$", re.IGNORECASE)
 _SPACES_REMEMBERED = 2
 """One for each hemisphere."""
 
@@ -104,11 +102,6 @@ class Parcellation:
         parcels = Parcels(geometry, None if len(candidates) > 1 else _centres(atlas, geometry))
         self._recent = [(files, parcels), *self._recent][:_SPACES_REMEMBERED]
         return parcels
-
-
-def is_label_image(path: Path) -> bool:
-    """Whether a file's format is one that can hold an atlas."""
-    return _LABEL_IMAGE.search(path.name) is not None
 
 
 def _load(paths: Path | Sequence[Path] | None) -> list[Labels]:

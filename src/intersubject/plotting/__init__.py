@@ -2,7 +2,9 @@
 
 from intersubject.plotting.brain import plot_brain, plot_brain_map
 from intersubject.plotting.graphs import plot_degree, plot_regions, plot_two_sided
+from intersubject.plotting.maps import plot_map
 from intersubject.plotting.matrices import plot_edges, plot_isfc, plot_networks
+from intersubject.plotting.patterns import plot_patterns
 from intersubject.plotting.penalty import plot_cv, plot_path
 from intersubject.plotting.quality import plot_lags, plot_qq, plot_spectrum, plot_subjects
 from intersubject.plotting.scalps import plot_scalps
@@ -15,8 +17,10 @@ __all__ = [
     "plot_edges",
     "plot_isfc",
     "plot_lags",
+    "plot_map",
     "plot_networks",
     "plot_path",
+    "plot_patterns",
     "plot_qq",
     "plot_regions",
     "plot_scalps",

@@ -19,7 +19,8 @@ from intersubject.thresholds.maps import ALIGNMENT_GAIN, MOST_ALIGNMENT_ROUNDS
 _POWER_STEPS = 3
 _EXTRA_DIRECTIONS = 10
 _ROTATION_STEPS = 25
-_ROTATED_VOXELS = 5000
+_SAMPLED_VOXELS = 4000
+"""Enough to find where to start, and how to turn the components."""
 _NEGLIGIBLE = 1e-6
 """A variance this small, relative to the largest, is rounding in float32."""
 _SMALL_JOB = 2**22
@@ -63,7 +64,7 @@ def fit_shared_response(
         pooling: λ.
     """
     run: Any = parallel_map if subjects[0].size > _SMALL_JOB else _serial_map
-    squares = np.array([np.vdot(scores, scores) for scores in subjects], float)
+    # Each z-score's square is 1 on average.
     counts = present.sum(axis=1) * np.array([scores.shape[1] for scores in subjects])
     response, uncertainty = _start(subjects, n_components), np.zeros(len(present.T))
     n_rounds, before = 0, np.inf
@@ -82,7 +83,7 @@ def fit_shared_response(
         ):
             return _oriented(SharedFit(maps, response, prior, n_rounds), pooling > 0)
         before = explained
-        noise = (squares - 2 * matched + present @ (power + uncertainty)) / counts
+        noise = 1 + (present @ (power + uncertainty) - 2 * matched) / counts
         scores = run(_project, list(zip(subjects, maps, strict=True)))
         response, uncertainty = _expected(scores, present, noise, response, uncertainty)
 
@@ -93,17 +94,15 @@ def _start(subjects: Sequence[Floats], n_components: int) -> Floats:
     The mean holds some of each shared component even where voxels do not correspond.
     """
     width = min(scores.shape[1] for scores in subjects)
-    mean = np.zeros((len(subjects[0]), width), np.float32)
-    for scores in subjects:
-        mean += scores[:, :width]
-    mean /= len(subjects)
+    mean = sum(_sampled(scores[:, :width]) for scores in subjects) / np.float32(len(subjects))
     shape = len(mean), min(n_components + _EXTRA_DIRECTIONS, len(mean))
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(mean @ (basis.T @ mean).T)[0]
     loadings = basis.T @ mean
     variances, directions = np.linalg.eigh(loadings @ loadings.T)
-    return (basis @ directions * np.sqrt(variances.clip(0)))[:, : -n_components - 1 : -1].copy()
+    scales = np.sqrt(variances.clip(0) * np.float32(width / mean.shape[1]))
+    return (basis @ directions * scales)[:, : -n_components - 1 : -1].copy()
 
 
 def _expected(
@@ -147,7 +146,7 @@ def _oriented(fit: SharedFit, same_voxels: bool) -> SharedFit:
     maps = reduce(np.add, fit.maps) if same_voxels else np.hstack(fit.maps)
     axes = np.linalg.eigh(fit.response.T @ fit.response)[1][:, ::-1].astype(float)
     if len(axes) > 2:
-        others = axes[:, 1:].T @ maps[:, :: -(-maps.shape[1] // _ROTATED_VOXELS)]
+        others = axes[:, 1:].T @ _sampled(maps)
         axes[:, 1:] = axes[:, 1:] @ _varimax(others)
     axes = axes[:, np.argsort(-(fit.response @ axes).var(axis=0))]
     turned = axes.T @ maps
@@ -165,6 +164,10 @@ def _varimax(maps: Floats) -> Floats:
         left, _, right = np.linalg.svd(maps @ (turned * (squares - squares.mean(1)[:, None])).T)
         axes = left @ right
     return axes
+
+
+def _sampled(values: Floats) -> Floats:
+    return values[:, :: -(-values.shape[1] // _SAMPLED_VOXELS)]
 
 
 def _product(scores: Floats, response: Floats) -> Floats:

@@ -14,7 +14,8 @@ from intersubject.errors import InputError
 from intersubject.geometry import Geometry
 from intersubject.study.assemble import MIN_ROWS
 from intersubject.study.gather import as_study
-from intersubject.study.shared_space import WHOLE, SharedSpace, fit_shared_space, parcel_columns
+from intersubject.study.parcels import WHOLE, outside_parcels, parcel_columns, parcel_means
+from intersubject.study.shared_space import SharedSpace, fit_shared_space
 from intersubject.study.study import Dropped, Study
 from intersubject.thresholds.maps import COMPONENTS, FITTED_SHARE, GAP_ROWS, GAP_SECONDS
 from intersubject.wording import counted, first_few
@@ -43,6 +44,7 @@ def align(
     *,
     fit_on: float | Sequence[str] | None = None,
     parcels: Any = None,
+    region_info: Any = None,
 ) -> AlignedStudy:
     """Fit a shared response model on some time points, and return the others as its components.
 
@@ -56,6 +58,7 @@ def align(
             the next 20 seconds are left out as well. By default the first half of the runs, or
             of a single run.
         parcels: A label for each voxel, or the path of a label image, to align within parcels.
+        region_info: A table, or its path, of the parcels' names and networks.
 
     Returns:
         A study of time × component arrays, for any analysis.
@@ -74,7 +77,11 @@ def align(
     """
     study = as_study(subjects)
     fitted, analysed, which = _split(study, fit_on)
-    columns = parcel_columns(study, parcels)
+    columns, info = parcel_columns(study, parcels), None
+    if parcels is not None:
+        means = parcel_means(study, columns, region_info)
+        columns = dict(zip(means.regions[0], columns.values(), strict=True))
+        info = means.region_info
     if n_components is None:
         n_components = max(1, COMPONENTS // len(columns))
     space = fit_shared_space(_part(study, fitted), n_components, columns)
@@ -91,14 +98,12 @@ def align(
         "were analysed, as those components."
     )
     table = _components(space, voxels, np.mean(weights, axis=0))
-    outside = table["region"][table["parcel"].isna()] if parcels is not None else []
     dropped = [Dropped("rows", "all subjects", f"used to fit the alignment: {which}")]
-    if len(outside):
-        dropped.append(Dropped("region", first_few(outside, 3), "in no parcel"))
-    changes = {
+    dropped += outside_parcels(voxels, columns)
+    changes: dict[str, Any] = {
         "data": tuple(data),
         "regions": (tuple(space.names),) * len(data),
-        "region_info": None if parcels is None else _parcel_info(space, study),
+        "region_info": None if info is None else info.reindex(space.parcels).set_axis(space.names),
         "geometry": None,
         "dropped": (*study.dropped, *dropped),
         "steps": (*study.steps, step),
@@ -168,16 +173,3 @@ def _components(space: SharedSpace, voxels: Sequence[str], weights: Floats) -> p
             parcels[columns] = name
         table["parcel"] = parcels
     return table.assign(**{f"component_{i}": row for i, row in enumerate(weights, 1)})
-
-
-def _parcel_info(space: SharedSpace, study: Study) -> pd.DataFrame | None:
-    """Each component lies at the centre of its parcel."""
-    if study.region_info is None or not {"x", "y", "z"} <= set(study.region_info):
-        return None
-    positions = study.region_info.reindex(study.regions[0])[["x", "y", "z"]]
-    centres = [
-        positions.iloc[space.columns[name]].mean()
-        for name, fit in space.fits.items()
-        for _ in fit.response.T
-    ]
-    return pd.DataFrame(centres, index=space.names)

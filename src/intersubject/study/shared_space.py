@@ -2,25 +2,19 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from os import PathLike
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from intersubject.arrays import Flags, Floats, Indices, canonical_order
 from intersubject.errors import InputError
 from intersubject.parallel import parallel_map
 from intersubject.solver.shared_response import SharedFit, fit_shared_response
+from intersubject.study.parcels import Columns
 from intersubject.study.scores import zscores
 from intersubject.study.study import Study
 from intersubject.thresholds.maps import POOLING, ROWS_A_COMPONENT
 
-WHOLE = ""
-"""The name of the only parcel, where voxels are not divided."""
-
-Columns = Indices | slice
+_ORDERING_VOXELS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +32,11 @@ class SharedSpace:
             for parcel, fit in self.fits.items()
             for number in range(fit.response.shape[1])
         ]
+
+    @property
+    def parcels(self) -> list[str]:
+        """The parcel of each component."""
+        return [parcel for parcel, fit in self.fits.items() for _ in fit.response.T]
 
     def weights(self, maps: list[Floats], n_voxels: int) -> Floats:
         """Lay each parcel's component × voxel maps side by side, with zeros where there is none."""
@@ -77,7 +76,7 @@ def fit_shared_space(study: Study, n_components: int, columns: dict[str, Columns
     """Fit `n_components` in each parcel, or as many as it has voxels."""
     if not isinstance(n_components, Integral) or n_components < 1:
         raise InputError(f"n_components must be a whole number from 1, not {n_components!r}")
-    order = canonical_order(study.data)
+    order = canonical_order([series[:, :_ORDERING_VOXELS] for series in study.data])
     standard = parallel_map(standardised, [study.data[i] for i in order], study.run_lengths)
     scores, present = [values for values, _ in standard], np.array([rows for _, rows in standard])
     if (n_rows := int(present.sum(axis=1).min())) < ROWS_A_COMPONENT * n_components:
@@ -89,27 +88,6 @@ def fit_shared_space(study: Study, n_components: int, columns: dict[str, Columns
     shared = scores, present, n_components, pooling, np.argsort(order)
     fits = parallel_map(_fit_parcel, columns.values(), *shared)
     return SharedSpace(columns, dict(zip(columns, fits, strict=True)))
-
-
-def parcel_columns(study: Study, parcels: Any) -> dict[str, Columns]:
-    """Return the columns of each parcel, given a label for each column or a label image.
-
-    A column whose label is missing or 0 is in no parcel.
-    """
-    if parcels is None:
-        return {WHOLE: slice(None)}
-    if isinstance(parcels, str | PathLike):
-        parcels = _atlas_labels(study, Path(parcels))
-    labels = pd.Series(np.asarray(parcels, object).ravel())
-    if any(len(names) != len(labels) for names in study.regions):
-        raise InputError(
-            f"parcels has {len(labels)} labels but there are {len(study.regions[0])} voxels; give "
-            "one label a voxel, or the path of a label image"
-        )
-    groups = labels.groupby(labels.where(labels != 0), sort=False).indices
-    if not groups:
-        raise InputError("no voxel is in a parcel")
-    return {str(name): columns for name, columns in groups.items()}
 
 
 def standardised(series: Floats, run_lengths: tuple[int, ...]) -> tuple[Floats, Flags]:
@@ -141,17 +119,3 @@ def _fit_parcel(
     n_components = min(n_components, *(values.shape[1] for values in subjects))
     fit = fit_shared_response(subjects, present, n_components, pooling)
     return SharedFit([fit.maps[i] for i in original_order], fit.response, fit.prior, fit.n_rounds)
-
-
-def _atlas_labels(study: Study, path: Path) -> np.ndarray:
-    from intersubject.io.labels import load_labels
-
-    geometry = study.geometry
-    if geometry is None or not geometry.pointwise:
-        raise InputError(f"{path} needs voxels or vertices that were read from images, one by one")
-    atlas, places = load_labels(path), geometry.places(study.regions[0])
-    numbers = np.zeros(len(study.regions[0]), int)
-    numbers[places[places >= 0]] = atlas.on(geometry.space, "the images")[
-        geometry.points[places >= 0]
-    ]
-    return np.array([atlas.names.get(number) for number in numbers.tolist()], object)

@@ -58,5 +58,11 @@ PEAKS_A_CLUSTER = 8
 PEAK_DISTANCE = 16.0
 """Millimetres between listed peaks, at least: twice a usual smoothing kernel."""
 
+PATTERN_VOXELS = 5
+"""The fewest voxels of a region over which patterns are correlated. With three, r is often ±1."""
+
 SEED_RADIUS = 6.0
 """The radius in mm of a seed that is given as a position."""
+
+PATTERN_FLIPS = 1000
+"""Sign flips for the test of patterns. They give its max statistic, and check its fitted tail."""

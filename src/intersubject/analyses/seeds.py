@@ -1,0 +1,76 @@
+"""Where in other people's brains is activity correlated with one region's?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from intersubject.arrays import canonical_order
+from intersubject.inference.voxelwise import seed_isfc_of_block, voxel_statistics
+from intersubject.pipeline.analysis import Analysis
+from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.pipeline.whole_brain import conclude_voxels, point_of
+from intersubject.results.bundle import Question
+from intersubject.results.edges import Edges
+from intersubject.results.records.voxels import SeedIsfc
+from intersubject.study.seeds import seed_columns, seed_series
+from intersubject.study.voxels import Voxels
+from intersubject.thresholds.maps import SEED_RADIUS
+
+
+def seed_isfc(
+    subjects: Any,
+    seed_region: Any,
+    *,
+    radius: float = SEED_RADIUS,
+    fdr: float | None = 0.05,
+    fwer: float | None = None,
+    mask: Any = None,
+    trim: int = 0,
+    confounds: Any = None,
+    tr: float | None = None,
+    region_info: Any = None,
+    names: Sequence[str] | None = None,
+    keep_lines: bool = False,
+) -> Analysis:
+    """Map the correlation of each subject's seed with the other subjects' mean at every voxel.
+
+    The test is two-sided. Its null is that the voxel is unrelated to the seed, though either may
+    follow the stimulus. The options from `mask` on are those of `as_study`.
+
+    Args:
+        subjects: What `read_voxels` returns, or anything `as_study` takes.
+        seed_region: The path of a mask, a position (x, y, z) in mm, or a region's name or a shell
+            pattern of names. The seed is the mean of those regions' z-scores.
+        radius: The radius in mm around a position.
+        fdr: The false discovery rate at which tests are significant.
+        fwer: A family-wise error rate to use instead, by Holm's method.
+
+    Returns:
+        An analysis whose `edges` have one value a voxel, vertex or region.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> from intersubject.analyses.seeds import seed_isfc
+        >>> subjects = isa.simulate.fmri_subjects(n_subjects=4, n_regions=20).subjects
+        >>> seed_isfc(subjects, "3").edges.zscore.shape
+        (20,)
+
+    References:
+        Simony et al. (2016), Nature Communications 7, 12141.
+    """
+    rates = Rates.of(fdr, fwer)
+    inputs = Inputs(mask, trim, confounds, tr, region_info, names, keep_lines=keep_lines)
+    voxels = subjects if isinstance(subjects, Voxels) else Voxels.of(inputs.study(subjects))
+    inside, words = seed_columns(voxels.description, seed_region, radius)
+    patches = voxels.patches
+    shared = canonical_order(patches.data), patches.run_lengths, seed_series(voxels, inside)
+    blocks = voxels.map_blocks(seed_isfc_of_block, "Testing the seed's map", *shared)
+    record = SeedIsfc(
+        method="time-shift",
+        n_subjects=len(patches.subjects),
+        point=point_of(voxels),
+        seed_region=words,
+        seed_size=int(inside.sum()),
+    )
+    statistics = voxel_statistics(blocks, one_sided=False)
+    edges = Edges(statistics, voxels.regions, None, record, rates.fdr, rates.fwer)
+    return conclude_voxels(voxels, edges, Question(analysis="seed"))

@@ -1,0 +1,183 @@
+"""Read every voxel or vertex of a group, a few subjects at a time."""
+
+import logging
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from intersubject.arrays import Floats, run_slices
+from intersubject.errors import InputError
+from intersubject.io.bids import extension
+from intersubject.io.ledger import Dropped
+from intersubject.io.read import PathName
+from intersubject.io.recording import Recording
+from intersubject.memory import available_memory
+from intersubject.parallel import parallel_map
+from intersubject.study.assemble import Assembly, assemble
+from intersubject.study.plan import Plan, plan_study
+from intersubject.study.study import Study
+from intersubject.study.voxel_store import VoxelStore
+from intersubject.study.voxels import Patches, Voxels, batches, voxel_blocks, worker_count
+from intersubject.wording import counted, first_few
+
+_DENSE_FORMATS = (".nii", ".dtseries.nii", ".gii")
+_COMPARED_VOXELS = 500
+"""Copies are sought in single voxels, because the means of patches are alike in anyone."""
+_COPIES_WHILE_READING = 8
+"""Cleaning a subject in float64 takes several times their size, and memory should stay to spare."""
+_log = logging.getLogger("intersubject")
+
+
+class _Subject(NamedTuple):
+    """A study of one subject at a few voxels, and their time × patch means."""
+
+    study: Study
+    means: Floats
+
+
+def read_voxels(
+    paths: PathName | Iterable[PathName],
+    *,
+    brain_mask: PathName | Sequence[PathName] | None = None,
+    task: str | None = None,
+    denoise: str | None = None,
+    select: Mapping[str, str] | None = None,
+    exclude: Collection[str] = (),
+    allow_similar: bool = False,
+    tr: float | None = None,
+    trim: int = 0,
+    confounds: Any = None,
+    mask: Any = None,
+) -> Voxels:
+    """Read whole brains for `analyze` or `seed_isfc`, with only a few subjects in memory at once.
+
+    Each file is read once, and kept in the temporary folder as four bytes a voxel and time point.
+    The options are those of `read_study`.
+
+    Args:
+        paths: NIfTI, CIFTI `.dtseries.nii` or GIFTI files, or a folder of them.
+        brain_mask: The voxels to use. Surfaces need none.
+
+    Raises:
+        InputError: If a file is damaged or ambiguous, or the files do not make one study.
+
+    Examples:
+        >>> import tempfile, nibabel as nib, numpy as np
+        >>> from intersubject.study.read_voxels import read_voxels
+        >>> folder, rng = tempfile.mkdtemp(), np.random.default_rng(0)
+        >>> for name in "sub-1", "sub-2":
+        ...     image = nib.Nifti1Image(rng.normal(size=(4, 4, 4, 50)), np.eye(4))
+        ...     image.to_filename(f"{folder}/{name}.nii")
+        >>> nib.Nifti1Image(np.ones((4, 4, 4)), np.eye(4)).to_filename(f"{folder}/mask.nii")
+        >>> read_voxels(folder, brain_mask=f"{folder}/mask.nii")
+        <Voxels: 2 subjects × 50 rows × 64 voxels or vertices>
+    """
+    plan = plan_study(
+        paths,
+        brain_mask=brain_mask,
+        task=task,
+        denoise=denoise,
+        select=select,
+        exclude=exclude,
+        allow_similar=allow_similar,
+        tr=tr,
+        trim=trim,
+        confounds=confounds,
+        mask=mask,
+    )
+    if (sample := voxel_sample(plan)) is None:
+        raise InputError("read_voxels takes NIfTI, .dtseries.nii or GIFTI files; use read_study")
+    return stream_voxels(plan, sample)
+
+
+def voxel_sample(plan: Plan) -> Study | None:
+    """Describe one subject from the start of their files, if each region is a voxel or vertex."""
+    parcellation = plan.options.parcellation
+    dense = all(extension(scan.path) in _DENSE_FORMATS for scan in plan.scans)
+    if not dense or (parcellation and parcellation.has_atlas) or not plan.assembly.match_regions:
+        return None
+    return replace(plan, options=replace(plan.options, skim=True)).read([min(plan.subjects)])
+
+
+def stream_voxels(plan: Plan, sample: Study) -> Voxels:
+    """Read the subjects on all workers, at the voxels of the `sample`."""
+    if len(plan.subjects) < 2:
+        raise InputError(f"at least 2 subjects are needed, but there is only {plan.subjects[0]}")
+    regions, geometry = sample.regions[0], sample.geometry
+    size, blocks = 4 * sample.data[0].size, voxel_blocks(sample, len(plan.subjects))
+    del sample
+    store, patches = VoxelStore(blocks, size * len(plan.subjects)), Patches.of(regions, geometry)
+    at_once = int(np.clip(available_memory() // (_COPIES_WHILE_READING * size), 1, worker_count()))
+    subjects: list[_Subject] = []
+    for names in batches(plan.subjects, at_once):
+        _log.info("Reading subject %d of %d", len(subjects) + 1, len(plan.subjects))
+        read = parallel_map(_read_subject, names, plan, regions, patches, Path.cwd())
+        while read:
+            store.append(read[0][0])
+            subjects.append(read.pop(0)[1])
+    return Voxels(_group(plan, subjects, patches), regions, geometry, blocks, store.block)
+
+
+def _read_subject(
+    name: str, plan: Plan, regions: tuple[str, ...], patches: Patches, folder: Path
+) -> tuple[Floats, _Subject]:
+    """Return a subject's time × voxel values, and what is kept of them in memory."""
+    if Path.cwd() != folder and folder.is_dir():
+        os.chdir(folder)  # A Dask worker starts elsewhere, and paths may be relative.
+    study = plan.read([name])
+    series, dropped = study.data[0], [item for item in study.dropped if item.what != "region"]
+    unusable = [item.name for item in study.dropped if item.what == "region"]
+    if study.regions[0] != regions:
+        columns = pd.Index(study.regions[0]).get_indexer(pd.Index(regions))
+        if (columns < 0).mean() > 0.5:
+            raise InputError(
+                f"{name} and {min(plan.subjects)} have few voxels or vertices in common; resample "
+                "all images to one grid or mesh"
+            )
+        series = series.take(columns, axis=1)
+        series[:, columns < 0] = np.nan
+        unusable += sorted(set(regions).symmetric_difference(study.regions[0]))
+    if unusable:
+        reason = f"constant, missing or outside an image: {first_few(unusable, 3)}"
+        dropped.append(Dropped("region", f"{counted(len(unusable), 'point')} of {name}", reason))
+    few = series[:, :: -(-len(regions) // _COMPARED_VOXELS)].copy()
+    kept = replace(
+        study, data=(few,), regions=(), region_info=None, geometry=None, dropped=tuple(dropped)
+    )
+    return series, _Subject(kept, patches.means(series, study.run_lengths))
+
+
+def _group(plan: Plan, subjects: Sequence[_Subject], patches: Patches) -> Study:
+    """Check the subjects against each other, as any study's are: lengths, rates and copies."""
+    studies = [subject.study for subject in subjects]
+    runs = {own.subjects[0]: _runs(own, plan.files[own.subjects[0]]) for own in studies}
+    checked = assemble(runs, Assembly(allow_similar=plan.assembly.allow_similar))
+    dropped = (*plan.dropped, *(item for own in studies for item in own.dropped))
+    together = replace(
+        studies[0],
+        subjects=checked.subjects,
+        tr=checked.tr,
+        dropped=tuple(dict.fromkeys(dropped)),
+        inputs=tuple(dict.fromkeys(file for own in studies for file in own.inputs)),
+        steps=tuple(dict.fromkeys(step for own in studies for step in own.steps)),
+        entities=checked.entities,
+    )
+    return patches.study(together, [subject.means for subject in subjects])
+
+
+def _runs(study: Study, files: Sequence[Path]) -> list[Recording]:
+    return [
+        Recording(
+            study.data[0][rows],
+            str(files[0]) if len(study.run_names) == 1 else f"{study.subjects[0]}, {name}",
+            run=name,
+            tr=study.tr,
+            entities=study.entities,
+        )
+        for name, rows in zip(study.run_names, run_slices(study.run_lengths), strict=True)
+    ]

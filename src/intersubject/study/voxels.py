@@ -1,0 +1,149 @@
+"""A group's recordings at every voxel or vertex, which need not fit in memory."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+from intersubject.arrays import Floats
+from intersubject.geometry import Geometry
+from intersubject.geometry.patches import patch_numbers
+from intersubject.inference.marginal.group import region_blocks
+from intersubject.parallel import parallel_map
+from intersubject.study.coarsen import cluster_means
+from intersubject.study.description import Description
+from intersubject.study.shifts import advance_runs, realign
+from intersubject.study.study import Study
+from intersubject.thresholds.maps import MOST_PATCHES
+
+_BLOCKS_A_WORKER = 4
+_log = logging.getLogger("intersubject")
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Small connected sets of voxels, which stand for them in checks and in clustering.
+
+    Attributes:
+        names: The patches' names.
+        membership: Patch × voxel.
+        geometry: None if the voxels' neighbours are not known. Patches are then a sample of them.
+    """
+
+    names: tuple[str, ...]
+    membership: sparse.csr_array
+    geometry: Geometry | None
+
+    @classmethod
+    def of(cls, regions: Sequence[str], geometry: Geometry | None) -> Self:
+        """Divide the regions of a study."""
+        touching = geometry.adjacency(regions) if geometry else None
+        if geometry is None or touching is None:
+            sample = np.arange(0, len(regions), -(-len(regions) // MOST_PATCHES))
+            membership = sparse.eye_array(len(regions), dtype=np.float32, format="csr")[sample]
+            return cls(tuple(regions[column] for column in sample.tolist()), membership, None)
+        numbers = patch_numbers(
+            geometry.table().loc[list(regions), list("xyz")].to_numpy(), touching
+        )
+        columns = np.flatnonzero(numbers >= 0)
+        names = tuple(f"patch {number + 1}" for number in range(numbers.max() + 1))
+        entries = np.ones(len(columns), np.float32), (numbers[columns], columns)
+        merged = geometry.merged({regions[i]: names[numbers[i]] for i in columns.tolist()})
+        return cls(names, sparse.csr_array(entries, shape=(len(names), len(regions))), merged)
+
+    def means(self, series: Floats, run_lengths: tuple[int, ...]) -> Floats:
+        """Turn time × voxel into time × patch: the mean of the voxels' z-scores."""
+        return cluster_means(series, run_lengths, self.membership, False)
+
+    def study(self, like: Study, data: Sequence[Floats]) -> Study:
+        """Return a study of the patches, given each subject's `means`."""
+        return replace(
+            like,
+            data=tuple(data),
+            regions=(self.names,) * len(data),
+            region_info=self.geometry and self.geometry.table(),
+            geometry=self.geometry,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Voxels:
+    """Recordings that are visited a block of voxels at a time. `read_voxels` makes them.
+
+    Attributes:
+        patches: The same study, of patches of voxels.
+        regions: The voxels' names.
+        geometry: Where the voxels lie.
+        blocks: The columns of each block.
+        read_block: Returns each subject's time × voxel values in the block of that number.
+    """
+
+    patches: Study
+    regions: tuple[str, ...]
+    geometry: Geometry | None
+    blocks: Sequence[slice]
+    read_block: Callable[[int], list[Floats]]
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        """Visit a study that is in memory."""
+        regions, blocks = study.regions[0], voxel_blocks(study, len(study.subjects))
+        patches = Patches.of(regions, study.geometry)
+        means = [patches.means(series, study.run_lengths) for series in study.data]
+
+        def read_block(number: int) -> list[Floats]:
+            return [series[:, blocks[number]] for series in study.data]
+
+        return cls(patches.study(study, means), regions, study.geometry, blocks, read_block)
+
+    def __repr__(self) -> str:
+        sizes = len(self.patches.subjects), sum(self.patches.run_lengths), len(self.regions)
+        return "<Voxels: {:,} subjects × {:,} rows × {:,} voxels or vertices>".format(*sizes)
+
+    @property
+    def description(self) -> Description:
+        """All but the data."""
+        facts = {field.name: getattr(self.patches, field.name) for field in fields(Description)}
+        facts["regions"] = (self.regions,) * len(self.patches.subjects)
+        facts["region_info"] = self.geometry and self.geometry.table()
+        facts["geometry"] = self.geometry
+        return Description(**facts)
+
+    def map_blocks(self, function: Callable[..., Floats], step: str, *shared: Any) -> Floats:
+        """Join `function(block, *shared)` of all blocks along its last axis, logging the `step`."""
+        results: list[Floats] = []
+        for numbers in batches(range(len(self.blocks)), _BLOCKS_A_WORKER * worker_count()):
+            _log.info("%s: %d%%", step, 100 * len(results) // len(self.blocks))
+            results += parallel_map(function, map(self.read_block, numbers), *shared)
+        return np.concatenate(results, axis=-1)
+
+    def realigned(self) -> Self:
+        """Move subjects who are early or late into step, as `realign` does for a study."""
+        patches = realign(replace(self.patches, shifts=None))
+        assert patches.shifts is not None
+        shifts, runs = list(patches.shifts), patches.run_lengths
+
+        def read_block(number: int) -> list[Floats]:
+            subjects = zip(self.read_block(number), shifts, strict=True)
+            return [advance_runs(series, own, runs) for series, own in subjects]
+
+        return replace(self, patches=patches, read_block=read_block)
+
+
+def voxel_blocks(like: Study, n_subjects: int) -> list[slice]:
+    """Split a study's regions into blocks of bounded memory for this many subjects."""
+    return region_blocks(len(like.regions[0]), n_subjects * sum(like.run_lengths))
+
+
+def worker_count() -> int:
+    """Return how many tasks can run at once, on this machine's cores or on a cluster."""
+    return int(joblib.effective_n_jobs(joblib.parallel.get_active_backend()[1] or -1))
+
+
+def batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+    """Yield the items a few at a time."""
+    return (items[start : start + size] for start in range(0, len(items), size))
