@@ -7,7 +7,7 @@ from intersubject.arrays import canonical_order
 from intersubject.inference.voxelwise import seed_isfc_of_block, voxel_statistics
 from intersubject.pipeline.analysis import Analysis
 from intersubject.pipeline.inputs import Inputs, Rates
-from intersubject.pipeline.whole_brain import conclude_voxels, point_of
+from intersubject.pipeline.whole_brain import conclude_voxels, point_of, study_or_voxels
 from intersubject.results.bundle import Question
 from intersubject.results.edges import Edges
 from intersubject.results.records.voxels import SeedIsfc
@@ -59,7 +59,8 @@ def seed_isfc(
     """
     rates = Rates.of(fdr, fwer)
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, keep_lines=keep_lines)
-    voxels = subjects if isinstance(subjects, Voxels) else Voxels.of(inputs.study(subjects))
+    study = study_or_voxels(subjects, inputs)
+    voxels = study if isinstance(study, Voxels) else Voxels.of(study)
     inside, words = seed_columns(voxels.description, seed_region, radius)
     patches = voxels.patches
     shared = canonical_order(patches.data), patches.run_lengths, seed_series(voxels, inside)

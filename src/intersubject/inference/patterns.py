@@ -59,8 +59,8 @@ def pair_correlations(scores: Floats, scenes: Flags | None) -> Floats:
 
     A subject who lacks most of the voxels is left out. The rest are compared on those all have.
     """
-    present = ~np.isnan(scores).all(axis=2, keepdims=True)
-    has = (~np.isnan(scores) | ~present).all(axis=1) & present.any(axis=1)
+    counts = np.count_nonzero(~np.isnan(scores), axis=1)
+    has = (counts == counts.max(axis=1, keepdims=True)) & (counts > 0)
     members = has.mean(axis=1) > 0.5
     patterns = np.nan_to_num(scores[:, :, has[members].all(axis=0)]) * members[:, None, None]
     if scenes is not None:

@@ -13,7 +13,7 @@ from intersubject.geometry.meshes import KNOWN_MESHES
 from intersubject.inference.voxelwise import isc_of_block, voxel_statistics
 from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.design import design_of
-from intersubject.pipeline.inputs import Rates
+from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.pipeline.prepare import prepare
 from intersubject.results.bundle import Question
 from intersubject.results.edges import Edges
@@ -28,9 +28,23 @@ from intersubject.thresholds.maps import MOST_POINTS_TESTED
 from intersubject.thresholds.resolution import FEWEST_CLUSTERS, MOST_CLUSTERS, ROWS_A_CLUSTER
 from intersubject.wording import counted
 
+_READING_OPTIONS = ("mask", "confounds", "tr", "region_info", "names")
 _PROBED_PATCHES = 100
 """Patches that are whitened to count the independent rows."""
 _log = logging.getLogger("intersubject")
+
+
+def study_or_voxels(subjects: Any, inputs: Inputs) -> Study | Voxels:
+    """Return what `read_voxels` gave as it is, and make a study of anything else."""
+    if not isinstance(subjects, Voxels):
+        return inputs.study(subjects)
+    given = [name for name in _READING_OPTIONS if getattr(inputs, name) is not None]
+    if given or inputs.trim:
+        raise InputError(
+            f"{(given or ['trim'])[0]} cannot be applied to what read_voxels has read; give the "
+            "options of cleaning to read_voxels itself"
+        )
+    return subjects
 
 
 def is_whole_brain(study: Study | Voxels, resolution: Any) -> bool:

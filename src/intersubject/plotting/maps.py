@@ -40,16 +40,16 @@ def plot_map(
     if significant_only:
         values = values.where(named_map(results, "significant") == 1)
     assert results.geometry is not None
-    label = results.edges.record.effect.name if name == results.edges.record.effect.column else name
+    effect = results.edges.record.effect
+    label = effect.name if values.name == effect.column else str(values.name)
     return draw_map(results.geometry, values, None if name == LABELS else label, ax=ax)
 
 
 def can_draw(geometry: Geometry | None) -> bool:
     """Whether a geometry is a volume, or has a hemisphere whose mesh is known."""
-    space = geometry and geometry.space
-    return space is not None and (
-        isinstance(space, Grid) or any(s.mesh() for s in space.structures)
-    )
+    if geometry is None:
+        return False
+    return isinstance(geometry.space, Grid) or any(s.mesh() for s in geometry.space.structures)
 
 
 def draw_map(geometry: Geometry, values: pd.Series, label: str | None, *, ax: Axes | None) -> Axes:
@@ -84,5 +84,6 @@ def _scale(values: Floats) -> ScalarMappable:
 
 def _distinct_colours(count: int) -> ScalarMappable:
     palette = np.vstack([colormaps[name](np.arange(20)) for name in ("tab20", "tab20b", "tab20c")])
-    colours = ListedColormap(palette[np.arange(count) * 7 % len(palette)])
+    palette = palette[np.ptp(palette[:, :3], axis=1) > 0]  # Grey is the background.
+    colours = ListedColormap(palette[np.arange(count) * 5 % len(palette)])
     return ScalarMappable(Normalize(0.5, count + 0.5), colours)

@@ -30,8 +30,9 @@ def draw_slices(ax: Axes, grid: Grid, values: Floats, used: Indices, scale: Scal
     """
     shown = np.flatnonzero(np.isfinite(values))
     heights = grid.coordinates(shown if shown.size else used)[:, 2]
-    shares = (np.arange(_ROWS * _COLUMNS) + 0.5) / (_ROWS * _COLUMNS)
-    levels = np.unique(np.quantile(np.unique(heights.round(1)), shares, method="nearest"))
+    heights = np.unique(heights.round(1))
+    count = min(len(heights), _COLUMNS * np.clip(len(heights) // _COLUMNS, 1, _ROWS))
+    levels = heights[((np.arange(count) + 0.5) * len(heights) / count).astype(int)]
     if _in_mni_space(grid):
         (background_grid, greys), (low, high) = _template(), _MNI_BRAIN
     else:

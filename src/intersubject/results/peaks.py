@@ -52,7 +52,7 @@ def peak_table(test: Edges, geometry: Geometry | None) -> pd.DataFrame | None:
 
 
 def _spread_out(summits: Indices, positions: Floats) -> list[int]:
-    peaks = []
+    peaks: list[int] = []
     while len(summits) and len(peaks) < PEAKS_A_CLUSTER:
         peaks.append(int(summits[0]))
         distances = np.linalg.norm(positions[summits] - positions[summits[0]], axis=1)

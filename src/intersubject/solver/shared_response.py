@@ -66,7 +66,8 @@ def fit_shared_response(
     run: Any = parallel_map if subjects[0].size > _SMALL_JOB else _serial_map
     # Each z-score's square is 1 on average.
     counts = present.sum(axis=1) * np.array([scores.shape[1] for scores in subjects])
-    response, uncertainty = _start(subjects, n_components), np.zeros(len(present.T))
+    response = _start(subjects, n_components)
+    uncertainty: Floats = np.zeros(len(response))
     n_rounds, before = 0, np.inf
     while True:
         n_rounds += 1
@@ -94,7 +95,7 @@ def _start(subjects: Sequence[Floats], n_components: int) -> Floats:
     The mean holds some of each shared component even where voxels do not correspond.
     """
     width = min(scores.shape[1] for scores in subjects)
-    mean = sum(_sampled(scores[:, :width]) for scores in subjects) / np.float32(len(subjects))
+    mean = reduce(np.add, (_sampled(scores[:, :width]) for scores in subjects)) / len(subjects)
     shape = len(mean), min(n_components + _EXTRA_DIRECTIONS, len(mean))
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_POWER_STEPS):
