@@ -1,6 +1,6 @@
 """What each method scores on one repetition. A method is a column of the tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import tee
@@ -20,7 +20,8 @@ from intersubject.inference.chord.options import ChordOptions
 from intersubject.inference.chord.test import untangle_and_chord
 from intersubject.inference.multiplicity import benjamini_hochberg
 from intersubject.inference.rivals.likelihood import precision_path
-from intersubject.inference.rivals.methods import PENALISED
+from intersubject.inference.rivals.methods import PENALISED, Path
+from intersubject.solver.search import noise_level
 
 Scores = dict[str, Any]
 
@@ -32,11 +33,11 @@ FALSE_POSITIVE_RATES = np.linspace(0, 0.5, 51)
 def strings(draw: Draw) -> Scores:
     cell, width = draw.cell, draw.cell.d // 2
     if cell.study == "2021":
-        return path_auc(draw, "strings")
+        return path_auc(draw, PENALISED["strings"])
     training = _covariance(draw.training)
     if cell.study == "growth":
         truth = draw.design.precision - np.linalg.inv(block_diagonal(draw.design.covariance, width))
-        unit = fit.noise_level(cell.d, cell.n)
+        unit = noise_level(cell.d, cell.n)
         return {
             measure: np.linalg.norm(fit.fit_at(training, width, cell.n, scale * unit).theta - truth)
             for measure, scale in RATE_PENALTIES.items()
@@ -54,10 +55,17 @@ def strings(draw: Draw) -> Scores:
     return _recovery(np.abs(chosen) > EDGE, support) | {"best_f": best}
 
 
+def strings_cv(draw: Draw) -> Scores:
+    """The estimator as it comes, on the rows with which the paper trains and validates."""
+    rows = np.vstack([draw.training, draw.validation])
+    found = isa.StringsCV().fit(*np.hsplit(rows, 2)).cross_precision_.toarray()
+    return _recovery(np.abs(found) > EDGE, draw.design.cross_precision != 0)
+
+
 def graphical_lasso(draw: Draw) -> Scores:
     cell, width = draw.cell, draw.cell.d // 2
     if cell.study == "2021":
-        return path_auc(draw, "graphical-lasso")
+        return path_auc(draw, PENALISED["graphical-lasso"])
     identity, validation = np.eye(cell.d), _covariance(draw.validation)
     alphas = fit.paper_penalties(cell.d, cell.n)
     # The paper's rule for this rival is not known to us, so we try the two usual ones.
@@ -76,13 +84,20 @@ def graphical_lasso(draw: Draw) -> Scores:
     }
 
 
-def path_auc(draw: Draw, method: str) -> Scores:
+def cross_likelihood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
+    """The package's estimator by the dual solver, which is the quicker on these dense graphs."""
+    first = np.arange(x.shape[1] + y.shape[1]) < x.shape[1]
+    path = precision_path(_covariance(np.hstack([x, y])), first[:, None] != first, alphas)
+    return (precision[np.ix_(first, ~first)] for precision in path)
+
+
+def path_auc(draw: Draw, path: Path) -> Scores:
     """Rank edges by the penalty at which each first appears, then by their size there."""
     x, y = np.hsplit(draw.training, 2)
     top = np.abs(x.T @ y).max() / len(x)
     alphas = top * 0.7 ** np.arange(30)
     rank = np.zeros_like(draw.design.cross_precision)
-    for step, block in enumerate(PENALISED[method](x, y, alphas)):
+    for step, block in enumerate(path(x, y, alphas)):
         new = (rank == 0) & (block != 0)
         rank[new] = len(alphas) - step + np.tanh(np.abs(block[new]))
         if (rank > 0).mean() > 0.7:
@@ -123,13 +138,11 @@ def _validated(draw: Draw) -> Any:
 
 
 def _chord(rows: Floats, options: ChordOptions, truth: Floats) -> Scores:
-    result = untangle_and_chord(*np.hsplit(rows, 2), options)
-    estimate, stderr = (result.columns[key].reshape(truth.shape) for key in ("estimate", "stderr"))
-    found = benjamini_hochberg(result.columns["pvalue"], result.n_tests).reshape(truth.shape) < 0.05
+    result, _ = untangle_and_chord(*np.hsplit(rows, 2), options)
+    estimate, stderr = (each.reshape(truth.shape) for each in (result.estimate, result.stderr))
+    found = benjamini_hochberg(result.pvalue, result.n_tests).reshape(truth.shape) < 0.05
     reach = special.ndtri(0.975) * stderr
-    raised = len(result.details["passes"][0]["raised_in_m"]) / len(truth)
-    scores = _inference(estimate, stderr, (estimate - reach, estimate + reach), found, truth)
-    return scores | {"raised": raised}
+    return _inference(estimate, stderr, (estimate - reach, estimate + reach), found, truth)
 
 
 def _inference(
@@ -166,9 +179,10 @@ _BOTH = cells.CELLS_2017 + cells.CELLS_2021
 _INTERVALS = cells.INTERVALS_2017 + cells.CELLS_2021 + cells.FACTOR
 COLUMNS: dict[str, tuple[Callable[[Draw], Scores], list[Cell]]] = {
     "strings": (strings, _BOTH + cells.GROWTH),
+    "strings-cv": (strings_cv, cells.CELLS_2017),
     "graphical-lasso": (graphical_lasso, _BOTH),
-    "pggm": (partial(path_auc, method="pggm"), cells.CELLS_2021),
-    "cross-likelihood": (partial(path_auc, method="cross-likelihood"), cells.CELLS_2021),
+    "pggm": (partial(path_auc, path=PENALISED["pggm"]), cells.CELLS_2021),
+    "cross-likelihood": (partial(path_auc, path=cross_likelihood), cells.CELLS_2021),
     "chord-paper": (chord_paper, _INTERVALS),
     "chord-lasso": (partial(chord_paper, rows="lasso"), _INTERVALS + cells.GROWTH[::2]),
     "chord-default": (chord_default, _INTERVALS + cells.GROWTH[::2]),

@@ -35,7 +35,7 @@ def test_clone_and_pickle(estimator):
 
 
 def test_cross_validation_agrees_with_a_grid_search():
-    fit = isa.StringsCV(8).fit(X, Y)
+    fit = isa.StringsCV(np.geomspace(0.5, 0.05, 8), loss="likelihood").fit(X, Y)
     search = GridSearchCV(isa.Strings(), {"alpha": fit.alphas_}, cv=KFold(5)).fit(X, Y)
     assert fit.cv_losses_.shape == (8, 5)
     scores = search.cv_results_["mean_test_score"]
@@ -80,7 +80,7 @@ def test_kendall_ignores_increasing_transforms():
         (isa.Strings(), X * np.nan, "Only 0 rows"),
         (isa.Strings(-1), X, "above zero"),
         (isa.Strings(covariance="rank"), X, "'pearson' or 'kendall'"),
-        (isa.StringsCV(loss="aic"), X, "'likelihood' or 'paper'"),
+        (isa.StringsCV(loss="aic"), X, "'refit', 'likelihood', 'paper'"),
         (isa.StringsCV(0), X, "one or more"),
         (isa.StringsCV(cv=200), X, "fewer folds"),
         (isa.StringsCV(cv=1), X, "cannot split"),

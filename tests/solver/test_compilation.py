@@ -8,9 +8,9 @@ import intersubject
 
 FIT = """
 import intersubject as isa
-from intersubject.solver.kernels import descend
+from intersubject.solver.kernels import descend_written
 fit = isa.strings([[1, 0.5], [0.5, 1]], [0, 1], 0.2)
-print(bool(descend.stats.cache_misses), fit.theta.nnz, isa.__file__)
+print(bool(descend_written.stats.cache_misses), fit.theta.nnz, isa.__file__)
 """
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import intersubject as isa
 from benchmarks.speed.problems import correlation, cvxpy_strings
+from intersubject.solver import working
 from intersubject.solver.shared import _factor
 
 
@@ -58,3 +59,26 @@ def test_regions_are_matched_by_name_and_subject_order_is_irrelevant():
     np.testing.assert_allclose(shuffled.cross_precision.toarray(), expected, atol=1e-9)
     with pytest.raises(isa.InputError, match="different regions"):
         isa.strings_shared([frames[0], frames[1].rename(columns={"a": "z"})], 0.1)
+
+
+@pytest.mark.parametrize("alpha", [0.12, 2.0])
+def test_a_working_set_gives_the_solution_on_all_regions(monkeypatch, alpha):
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((3, 300, 40)) @ (np.eye(40) + 0.1 * rng.standard_normal((3, 40, 40)))
+    data[:, :, :5] += 1.5 * rng.standard_normal((300, 5))
+    expected = isa.strings_shared(data, alpha, tol=1e-8)
+    monkeypatch.setattr(working, "MIN_GROWTH", 2)
+    monkeypatch.setattr(working, "MOST", 1.0)
+    fit = isa.strings_shared(data, alpha, tol=1e-8)
+    assert bool(fit.cross_precision.nnz) == (alpha < 1)
+    actual, wanted = (
+        whole([block.toarray() for block in each.within], each.cross_precision.toarray())
+        for each in (fit, expected)
+    )
+    np.testing.assert_allclose(actual, wanted, atol=1e-6)
+    matrix, groups, _ = correlation(*data)
+    within = matrix * (groups[:, None] == groups)
+    blocks = (matrix - np.linalg.solve(np.eye(120) + within @ actual, within)).reshape(3, 40, 3, 40)
+    own = np.einsum("ljlk->ljk", blocks)
+    shared = (blocks.sum(axis=(0, 2)) - own.sum(axis=0)) / 6
+    assert max(np.abs(own).max(), np.abs(shared).max()) <= alpha + 1e-7

@@ -8,9 +8,12 @@ from benchmarks.speed.problems import (
     kkt_violation,
     planted_pair,
     studyforrest_halves,
+    violation,
     zscored,
 )
+from intersubject.moments import sources
 from intersubject.moments.sources import DataCovariance, MatrixCovariance
+from intersubject.solver import direction, working
 from intersubject.solver.path import solve, solve_path
 
 EXACT = {"eps": 1e-9, "max_iters": 200_000}
@@ -126,3 +129,70 @@ def test_a_path_comes_back_in_the_order_given():
 def test_bad_input_is_named(matrix, groups, alpha, message):
     with pytest.raises(isa.InputError, match=message):
         isa.strings(matrix, groups, alpha)
+
+
+def test_strong_shared_components_take_few_sweeps():
+    rng = np.random.default_rng(0)
+    shared = 3 * rng.standard_normal((800, 4)) @ rng.standard_normal((4, 80))
+    shared += rng.standard_normal((800, 80))
+    matrix, groups, top = correlation(*(shared + rng.standard_normal((2, 800, 80))))
+    fit = isa.strings(matrix, groups, 0.03 * top)
+    assert kkt_violation(matrix, groups, fit.theta.toarray(), fit.alpha) <= 1e-6
+    # Coordinate descent alone takes thousands.
+    assert fit.n_sweeps < 500
+
+
+def test_a_factorisation_finds_the_models_minimiser_whatever_signs_it_starts_from():
+    rng = np.random.default_rng(0)
+    w = correlation(*tables(200, (10, 10)))[0].astype(np.float32)
+    rows, columns = (ends[::3] for ends in np.triu_indices(20))
+    gradient, start = 0.1 * rng.standard_normal((2, len(rows)))
+    penalty = np.full(len(rows), 0.05)
+    model = direction.Model(w, rows, columns, gradient, penalty, start, penalty * 1e-4)
+    values = direction._factorise(model, start, gradient)
+    delta = np.zeros((20, 20))
+    delta[rows, columns] = delta[columns, rows] = values - start
+    assert (values * start < 0).any()
+    assert (values == 0).any()
+    assert violation(gradient + (w @ delta @ w)[rows, columns], values, 0.05) < 1e-4
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-2])
+def test_the_violation_is_exact_when_steps_use_a_rough_inverse(noise):
+    rng = np.random.default_rng(0)
+    data = [
+        table @ rng.standard_normal((40, 60)) + noise * rng.standard_normal((300, 60))
+        for table in tables(300, (40, 40))
+    ]
+    matrix, groups, top = correlation(*data)
+    for tol in 1e-3, 1e-9:
+        fit = isa.strings(matrix, groups, 0.1 * top, tol)
+        actual = kkt_violation(matrix, groups, fit.theta.toarray(), fit.alpha)
+        assert actual == pytest.approx(fit.kkt_violation, abs=1e-11)
+        assert fit.kkt_violation <= tol
+
+
+def test_pruned_working_sets_and_staged_searches_miss_no_violation(monkeypatch):
+    for module, name, value in (
+        (working, "MIN_GROWTH", 4),
+        (working, "LARGE_SET", 10),
+        (sources, "CHEAP_RANK", 2),
+        (sources, "ENOUGH", 4),
+        (sources, "REMEMBERED", 1),
+        (sources, "STRIP", 64),
+    ):
+        monkeypatch.setattr(module, name, value)
+    data = [zscored(table) for table in planted_pair(300, 200, 10, factors=3)]
+    matrix, groups, _ = correlation(*data)
+    for source in DataCovariance(data), MatrixCovariance(matrix, groups):
+        fit = solve(source, 0.15)
+        assert len(fit.nodes) >= 20
+        assert kkt_violation(matrix, groups, fit.theta.toarray(), 0.15) <= 1e-6
+
+
+def test_unpenalised_blocks_converge_when_the_subjects_are_tightly_coupled():
+    rng = np.random.default_rng(0)
+    shared = 4 * rng.standard_normal((300, 1)) + rng.standard_normal((300, 8))
+    matrix, groups, _ = correlation(*(shared + 0.5 * rng.standard_normal((2, 300, 8))))
+    theta = isa.strings(matrix, groups, 0.02, penalise_within=False).theta.toarray()
+    assert kkt_violation(matrix, groups, theta, 0.02 * (groups[:, None] != groups)) <= 1e-6

@@ -1,17 +1,21 @@
 """Check and standardise the tables that the estimators take."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from intersubject.arrays import Flags, Floats
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError
 from intersubject.estimators.solve import as_numbers
+from intersubject.moments.kendall import kendall_matrix, nearest_semidefinite
+from intersubject.moments.sources import Covariance, MatrixCovariance, covariance_of
 from intersubject.moments.tiles import column_norms
+from intersubject.thresholds.solver import MIN_ROWS
 
-MIN_ROWS = 3
+COVARIANCES = ("pearson", "kendall")
 
 
 def checked_tables(
@@ -42,6 +46,34 @@ def checked_tables(
                 more = f" (and {wrong.sum() - 1} more)" if wrong.sum() > 1 else ""
                 raise InputError(f"Column {column!r} of {name}{more} {fault}; leave it out.")
     return arrays, kept
+
+
+def checked_folds(cv: Any, kept: Flags) -> list[tuple[Indices, Indices]]:
+    """Split the rows as the caller numbered them, then renumber without the censored ones."""
+    from sklearn.model_selection import check_cv
+
+    try:
+        if isinstance(cv, Integral):
+            folds = list(check_cv(cv).split(np.flatnonzero(kept)))
+        else:
+            place = np.cumsum(kept) - 1
+            splits = check_cv(cv).split(kept)
+            folds = [(place[a][kept[a]], place[b][kept[b]]) for a, b in splits]
+    except (ValueError, IndexError) as error:
+        raise InputError(f"cv cannot split {kept.sum()} rows: {error}") from None
+    if min((len(part) for fold in folds for part in fold), default=0) < MIN_ROWS:
+        raise InputError(f"Each fold needs at least {MIN_ROWS} rows; use fewer folds.")
+    return folds
+
+
+def covariance_of_rows(
+    tables: list[Floats], covariance: str, standardize: bool, rows: Indices | slice = slice(None)
+) -> Covariance:
+    """Return the Pearson or Kendall covariance of these rows, with a group for each table."""
+    if covariance == "pearson":
+        return covariance_of([centred(table[rows], standardize) for table in tables])
+    groups = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
+    return MatrixCovariance(nearest_semidefinite(kendall_matrix(np.hstack(tables)[rows])), groups)
 
 
 def column_labels(table: ArrayLike) -> list[Any]:

@@ -9,16 +9,14 @@ from intersubject.errors import InputError
 from intersubject.moments.sources import MatrixCovariance
 from intersubject.parallel import blas_threads_for
 from intersubject.solver.path import Solution, solve_path
-
-# Asymmetry and negative eigenvalues this small, on the scale of correlations, are rounding.
-ROUNDING = 1e-6
+from intersubject.thresholds.solver import ROUNDING, TOLERANCE
 
 
 def strings(
     covariance: ArrayLike,
     groups: ArrayLike,
     alpha: float,
-    tol: float = 1e-6,
+    tol: float = TOLERANCE,
     *,
     ridge: float = 0.0,
     penalise_within: bool = True,
@@ -30,19 +28,29 @@ def strings(
     matrix. The matrix is solved as given: pass correlations to put all variables on one scale.
 
     Args:
-        covariance: A symmetric positive semi-definite matrix. It may be singular.
-        groups: A label for each column, such as its subject. Two or more groups, in any order.
+        covariance: A symmetric positive semi-definite matrix, (d, d). It may be singular.
+        groups: A label for each column, such as its subject, (d,). Two or more, in any order.
         alpha: The penalty, above zero. At the largest absolute cross covariance no edge is left.
         tol: The largest violation of the optimality conditions to accept, in the units of S.
         ridge: Added to the diagonal of D, but not of S.
         penalise_within: If false, only the cross blocks of Θ are penalised.
 
     Returns:
-        The solution, with the sparse estimate in `theta` and its `kkt_violation`.
+        The solution, with the sparse (d, d) estimate in `theta` and its `kkt_violation`.
 
     Raises:
         InputError: The matrix is not a covariance, or a setting is out of range.
         ConvergenceError: `tol` could not be reached.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> fit = isa.strings([[1, 0.5], [0.5, 1]], groups=["a", "b"], alpha=0.2)
+        >>> fit.theta.toarray().round(3).tolist()
+        [[0.0, -0.277], [-0.277, 0.0]]
+
+    References:
+        Ma, Lu and Liu (2021). Inter-subject analysis: a partial Gaussian graphical model approach.
+        Journal of the American Statistical Association 116(534), 746–755. arXiv:1709.07036.
     """
     return strings_path(
         covariance, groups, [alpha], tol, ridge=ridge, penalise_within=penalise_within
@@ -53,15 +61,27 @@ def strings_path(
     covariance: ArrayLike,
     groups: ArrayLike,
     alphas: ArrayLike,
-    tol: float = 1e-6,
+    tol: float = TOLERANCE,
     *,
     ridge: float = 0.0,
     penalise_within: bool = True,
 ) -> list[Solution]:
     """Run `strings` at several penalties, starting each fit from its neighbour's solution.
 
+    The arguments are those of `strings`, with a list of penalties as `alphas`.
+
     Returns:
         One solution for each of `alphas`, in the order given.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> path = isa.strings_path([[1, 0.5], [0.5, 1]], ["a", "b"], alphas=[0.6, 0.2])
+        >>> [fit.nodes.tolist() for fit in path]
+        [[], [0, 1]]
+
+    References:
+        Ma, Lu and Liu (2021). Inter-subject analysis: a partial Gaussian graphical model approach.
+        Journal of the American Statistical Association 116(534), 746–755. arXiv:1709.07036.
     """
     penalties = checked_penalties(alphas, tol, ridge)
     if ridge and not penalise_within:

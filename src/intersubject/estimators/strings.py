@@ -1,33 +1,29 @@
 """STRINGS as scikit-learn estimators."""
 
-from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from intersubject.arrays import Flags, Floats, Indices
+from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError, check_choice
-from intersubject.estimators.samples import MIN_ROWS, centred, checked_tables, column_labels
-from intersubject.estimators.solve import checked_penalties
-from intersubject.memory import require_memory
-from intersubject.moments.kendall import kendall_matrix, nearest_semidefinite
-from intersubject.moments.sources import (
-    Covariance,
-    DataCovariance,
-    MatrixCovariance,
-    covariance_of,
+from intersubject.estimators.samples import (
+    COVARIANCES,
+    checked_folds,
+    checked_tables,
+    column_labels,
+    covariance_of_rows,
 )
-from intersubject.parallel import parallel_map
-from intersubject.solver.losses import equation_loss, likelihood_loss
-from intersubject.solver.path import solve, solve_path
-
-LOSSES = {"likelihood": likelihood_loss, "paper": equation_loss}
-COVARIANCES = ("pearson", "kendall")
+from intersubject.estimators.solve import checked_penalties
+from intersubject.moments.sources import Covariance
+from intersubject.solver.losses import likelihood_loss
+from intersubject.solver.path import solve
+from intersubject.solver.search import LOSSES, Search, penalty_grid
+from intersubject.thresholds.solver import FOLD_TOLERANCE, TOLERANCE
 
 
 class _StringsBase(BaseEstimator):
@@ -38,7 +34,8 @@ class _StringsBase(BaseEstimator):
     def score(self, X: ArrayLike, Y: ArrayLike, *others: ArrayLike) -> float:
         """Return logdet(I + D Θ) − tr(Θ S) for new rows. The empty graph scores zero.
 
-        Higher is better. A badly overfitted Θ can score −∞.
+        The tables are (n_rows, n_regions), with the columns that were fitted. Higher is better. A
+        badly overfitted Θ can score −∞.
         """
         check_is_fitted(self)
         tables, _ = self._checked(X, Y, *others, allow_constant=True)
@@ -48,7 +45,8 @@ class _StringsBase(BaseEstimator):
         for new, old in zip(map(column_labels, (X, Y, *others)), self._column_labels, strict=True):
             if new and old and new != old:
                 raise InputError("The column names differ from those fitted; give the same order.")
-        return -likelihood_loss(self.theta_, _source(tables, self.covariance, self.standardize))
+        held_out = covariance_of_rows(tables, self.covariance, self.standardize)
+        return -likelihood_loss(self.theta_, held_out)
 
     def _checked(
         self, *tables: ArrayLike, allow_constant: bool = False
@@ -72,6 +70,10 @@ class _StringsBase(BaseEstimator):
 class Strings(_StringsBase):
     """Sparse links between subjects, however densely each subject's own regions are linked.
 
+    With S the covariance of all columns and D its block diagonal, one block a subject, the estimate
+    minimises `tr(Θ S) − logdet(I + D Θ) + alpha ‖Θ‖₁`. It is shrunk towards zero and has no
+    p-values; for those use `infer_edges`.
+
     Args:
         alpha: The penalty. Larger values give fewer edges.
         covariance: `"pearson"`, or `"kendall"` for a correlation from ranks.
@@ -79,12 +81,24 @@ class Strings(_StringsBase):
         tol: The largest violation of the optimality conditions to accept.
 
     Attributes:
-        cross_precision_: The sparse cross block of the precision matrix: the columns of X by those
-            of Y (and of any further tables). Its sign is opposite to the partial correlation's.
-        theta_: The whole sparse estimate Θ.
-        groups_: For each column of Θ, the number of the table that it came from.
+        cross_precision_: The sparse cross block of the precision matrix, (p, q) for p columns in X
+            and q in Y and any further tables. Its sign is opposite to the partial correlation's.
+        theta_: The whole sparse estimate Θ, (p + q, p + q).
+        groups_: For each column of Θ, the number of the table that it came from, (p + q,).
         kkt_violation_: The largest violation of the optimality conditions, over all entries.
         n_iter_: Newton steps taken.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> design = isa.simulate.design_2017(d=20, s=3, seed=0)
+        >>> X, Y = design.sample(500, seed=0)
+        >>> fit = isa.Strings(alpha=0.25).fit(X, Y)
+        >>> fit.cross_precision_.shape, fit.cross_precision_.nnz
+        ((10, 10), 3)
+
+    References:
+        Ma, Lu and Liu (2021). Inter-subject analysis: a partial Gaussian graphical model approach.
+        Journal of the American Statistical Association 116(534), 746–755. arXiv:1709.07036.
     """
 
     def __init__(
@@ -93,7 +107,7 @@ class Strings(_StringsBase):
         *,
         covariance: str = "pearson",
         standardize: bool = True,
-        tol: float = 1e-6,
+        tol: float = TOLERANCE,
     ) -> None:
         self.alpha = alpha
         self.covariance = covariance
@@ -101,33 +115,50 @@ class Strings(_StringsBase):
         self.tol = tol
 
     def fit(self, X: ArrayLike, Y: ArrayLike, *others: ArrayLike) -> Self:
-        """Fit two or more subjects, each a table of time points × regions, of any widths.
+        """Fit two or more subjects, each a table of shape (n_rows, n_regions), of any widths.
 
         A row that is all NaN in one table is censored, and is left out of all.
         """
         alpha = checked_penalties([self.alpha], self.tol)[0]
         tables, _ = self._checked(X, Y, *others)
-        return self._fit(_source(tables, self.covariance, self.standardize), alpha, X, Y, *others)
+        source = covariance_of_rows(tables, self.covariance, self.standardize)
+        return self._fit(source, alpha, X, Y, *others)
 
 
 class StringsCV(_StringsBase):
     """`Strings` with the penalty chosen by cross-validation. It has the same attributes.
 
     Args:
-        alphas: The penalties to try, or how many. They then fall geometrically from the one that
-            leaves no edge to well within the sampling noise.
+        alphas: A list of penalties, all of which are tried, or their number. They then fall
+            geometrically from the one that leaves no edge to well within the sampling noise, and
+            the search stops once it is clearly past the least loss.
         cv: The number of folds, which are contiguous because neighbouring time points are alike.
             Or a scikit-learn splitter, or a list of (training rows, held-out rows).
-        loss: `"likelihood"` for tr(Θ S) − logdet(I + D Θ) on the held-out rows, or `"paper"` for
-            ‖S Θ D + S − D‖_F.
+        loss: `"refit"` chooses for the graph: it is the held-out loss of each graph once refitted
+            with no penalty. `"likelihood"`, tr(Θ S) − logdet(I + D Θ) on the held-out rows, and
+            `"paper"`, ‖S Θ D + S − D‖_F, choose for prediction, and keep many false edges.
         covariance: As in `Strings`.
         standardize: As in `Strings`. Training and held-out rows are each scaled by themselves.
         tol: As in `Strings`, for the last fit. Folds are solved to 1e-4, or to `tol` if larger.
 
     Attributes:
         alpha_: The penalty with the least mean loss.
-        alphas_: The penalties tried, in decreasing order.
-        cv_losses_: The held-out losses, penalties × folds. A likelihood loss can be +∞.
+        alphas_: The penalties tried, in decreasing order, (n_tried,).
+        cv_losses_: The held-out losses, (n_tried, n_folds). A `"likelihood"` loss can be +∞.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> design = isa.simulate.design_2017(d=20, s=3, seed=0)
+        >>> X, Y = design.sample(500, seed=0)
+        >>> fit = isa.StringsCV().fit(X, Y)
+        >>> bool(fit.cross_precision_[design.cross_precision.nonzero()].all())
+        True
+
+    References:
+        Ma, Lu and Liu (2021). Inter-subject analysis: a partial Gaussian graphical model approach.
+        Journal of the American Statistical Association 116(534), 746–755. arXiv:1709.07036.
+
+        Meinshausen (2007). Relaxed Lasso. Computational Statistics & Data Analysis 52(1), 374–393.
     """
 
     def __init__(
@@ -135,10 +166,10 @@ class StringsCV(_StringsBase):
         alphas: int | ArrayLike = 30,
         *,
         cv: Any = 5,
-        loss: str = "likelihood",
+        loss: str = "refit",
         covariance: str = "pearson",
         standardize: bool = True,
-        tol: float = 1e-6,
+        tol: float = TOLERANCE,
     ) -> None:
         self.alphas = alphas
         self.cv = cv
@@ -149,67 +180,19 @@ class StringsCV(_StringsBase):
 
     def fit(self, X: ArrayLike, Y: ArrayLike, *others: ArrayLike) -> Self:
         """Choose the penalty, then fit all rows with it. The tables are as in `Strings.fit`."""
-        check_choice("loss", self.loss, list(LOSSES))
+        check_choice("loss", self.loss, LOSSES)
         tables, kept = self._checked(X, Y, *others)
-        folds = _folds(self.cv, kept)
-        source = _source(tables, self.covariance, self.standardize)
+        folds = checked_folds(self.cv, kept)
+        covariance = partial(covariance_of_rows, tables, self.covariance, self.standardize)
+        source = covariance()
         grid: Any = self.alphas
-        if isinstance(grid, Integral):
-            grid = _grid(source, len(tables[0]), max(int(grid), 0))
+        if counted := isinstance(grid, Integral):
+            grid = penalty_grid(source, len(tables[0]), max(int(grid), 0))
         alphas = np.sort(checked_penalties(grid, self.tol))[::-1]
-        settings = self.covariance, self.standardize, max(self.tol, 1e-4), LOSSES[self.loss]
-        losses = np.column_stack(parallel_map(_fold_losses, folds, tables, alphas, *settings))
+        tol = max(self.tol, FOLD_TOLERANCE)
+        losses = Search(covariance, alphas, self.loss, tol, exhaustive=not counted).losses(folds)
         if np.isinf(losses.mean(axis=1)).all():
             raise InputError("Every penalty overfits, with an infinite loss; try larger alphas.")
-        self.alphas_, self.cv_losses_ = alphas, losses
+        self.alphas_, self.cv_losses_ = alphas[: len(losses)], losses
         self.alpha_ = float(alphas[losses.mean(axis=1).argmin()])
         return self._fit(source, self.alpha_, X, Y, *others)
-
-
-def _source(tables: list[Floats], covariance: str, standardize: bool) -> Covariance:
-    if covariance == "pearson":
-        return covariance_of([centred(table, standardize) for table in tables])
-    groups = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
-    require_memory(6 * 8 * len(groups) ** 2, f"Kendall's τ of {len(groups):,} columns")
-    return MatrixCovariance(nearest_semidefinite(kendall_matrix(np.hstack(tables))), groups)
-
-
-def _grid(source: Covariance, n: int, count: int) -> Floats:
-    size = len(source.groups)
-    some = np.arange(0, size, size // 200 + 1)
-    noise = float(source.block(some, some).diagonal().mean()) * np.sqrt(np.log(size) / n)
-    # Among voxels, a penalty well within the noise would make nearly every column active.
-    lowest = noise * (1.7 if isinstance(source, DataCovariance) else 0.5)
-    highest = source.alpha_max or noise
-    return np.geomspace(highest, min(lowest, 0.9 * highest), count)
-
-
-def _folds(cv: Any, kept: Flags) -> list[tuple[Indices, Indices]]:
-    """Split the rows as the caller numbered them, then renumber without the censored ones."""
-    try:
-        if isinstance(cv, Integral):
-            folds = list(check_cv(cv).split(np.flatnonzero(kept)))
-        else:
-            place = np.cumsum(kept) - 1
-            splits = check_cv(cv).split(kept)
-            folds = [(place[a][kept[a]], place[b][kept[b]]) for a, b in splits]
-    except (ValueError, IndexError) as error:
-        raise InputError(f"cv cannot split {kept.sum()} rows: {error}") from None
-    if min((len(part) for fold in folds for part in fold), default=0) < MIN_ROWS:
-        raise InputError(f"Each fold needs at least {MIN_ROWS} rows; use fewer folds.")
-    return folds
-
-
-def _fold_losses(
-    fold: tuple[Indices, Indices],
-    tables: list[Floats],
-    alphas: Floats,
-    covariance: str,
-    standardize: bool,
-    tol: float,
-    loss: Callable[..., float],
-) -> list[float]:
-    training, held_out = (
-        _source([table[rows] for table in tables], covariance, standardize) for rows in fold
-    )
-    return [loss(fit.theta, held_out) for fit in solve_path(training, alphas, tol=tol)]

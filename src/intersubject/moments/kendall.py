@@ -4,11 +4,17 @@ import numpy as np
 from numba import njit
 
 from intersubject.arrays import Floats, Indices
+from intersubject.memory import require_memory
 from intersubject.parallel import parallel_map
 
 
 def kendall_matrix(data: Floats) -> Floats:
-    """Return sin(π/2 · τ_b) for each pair of columns. A constant column correlates with none."""
+    """Return sin(π/2 · τ_b) for each pair of columns. A constant column correlates with none.
+
+    For increasing transforms of Gaussian columns that is their correlation before the transforms
+    (Liu, Han, Yuan, Lafferty and Wasserman, Annals of Statistics 40, 2012).
+    """
+    require_memory(6 * 8 * data.shape[1] ** 2, f"Kendall's τ of {data.shape[1]:,} columns")
     order = np.argsort(data.T, axis=1, kind="stable").astype(np.int32, order="C")
     slots = np.argsort(order, axis=1).astype(np.int32)
     ordered = np.take_along_axis(data.T, order, axis=1)

@@ -268,7 +268,7 @@ class DataCovariance:
 
 
 def _has_enough(excess: Floats, gradient: Gradient) -> bool:
-    return np.count_nonzero(excess > gradient.tol) > ENOUGH
+    return int(np.count_nonzero(excess > gradient.tol)) > ENOUGH
 
 
 Covariance = MatrixCovariance | DataCovariance

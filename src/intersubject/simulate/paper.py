@@ -16,14 +16,14 @@ class Design:
     """A Gaussian model of two subjects with equally many regions.
 
     Attributes:
-        precision: The inverse covariance, with the first subject's regions first.
+        precision: The inverse covariance, (d, d), with the first subject's regions first.
     """
 
     precision: Floats
 
     @cached_property
     def covariance(self) -> Floats:
-        """The covariance of both subjects' regions."""
+        """The covariance of both subjects' regions, (d, d)."""
         inverse = np.linalg.inv(self.precision)
         return (inverse + inverse.T) / 2
 
@@ -34,7 +34,7 @@ class Design:
 
     @property
     def cross_precision(self) -> Floats:
-        """The block of the precision that joins the two subjects."""
+        """The block of the precision that joins the two subjects, (d / 2, d / 2)."""
         return self.precision[: self._width, self._width :]
 
     @property
@@ -47,7 +47,7 @@ class Design:
         return len(self.precision) // 2
 
     def sample(self, n: int, seed: Seed = None) -> tuple[Floats, Floats]:
-        """Draw `n` independent rows, and return each subject's columns."""
+        """Draw `n` independent rows, and return each subject's columns, (n, d / 2)."""
         noise = np.random.default_rng(seed).standard_normal((n, len(self.precision)))
         rows = noise @ np.linalg.cholesky(self.covariance).T
         return rows[:, : self._width], rows[:, self._width :]
@@ -58,6 +58,16 @@ def design_2017(d: int, s: int, *, seed: Seed = None) -> Design:
 
     The precision starts as all ones within each subject, with `s` cross entries of 0.5. It is
     shifted to condition number `d`, then scaled to a unit diagonal.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> design = isa.simulate.design_2017(d=20, s=3, seed=0)
+        >>> design.precision.shape, int((design.cross_precision != 0).sum())
+        ((20, 20), 3)
+
+    References:
+        Ma, Lu and Liu (2017). Inter-subject analysis: inferring sparse interactions with dense
+        intra-graphs. arXiv:1709.07036.
     """
     within = _ones_within_subjects(d)
     width = d // 2
@@ -74,6 +84,16 @@ def design_2021(d: int, p: float, *, seed: Seed = None) -> Design:
 
     The precision starts as a random graph on all regions, shifted to condition number `d`. All
     ones are then added within each subject, and the result is scaled to a unit diagonal.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> X, Y = isa.simulate.design_2021(d=20, p=0.1, seed=0).sample(80, seed=0)
+        >>> X.shape, Y.shape
+        ((80, 10), (80, 10))
+
+    References:
+        Ma, Lu and Liu (2021). Inter-subject analysis: a partial Gaussian graphical model approach.
+        Journal of the American Statistical Association 116(534), 746–755.
     """
     within = _ones_within_subjects(d)
     if not 0 <= p <= 1:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from intersubject.arrays import Floats, Indices
+from intersubject.solver.cholesky import cholesky, inverse
 from intersubject.solver.sparsity import as_sparse
-from intersubject.solver.survey import mirror
 from intersubject.thresholds.solver import MAX_INFLATION
 
 # The share added to the diagonal of a singular D for a rough W. The bias that it brings and the
@@ -27,21 +27,21 @@ class InverseForm:
         for square in map(_square, blocks):
             block = within[square].copy()
             block.flat[:: len(block) + 1] *= 1 + ridge
-            logdet, factor = _cholesky(block)
+            logdet, factor = cholesky(block)
             if not np.isfinite(logdet):
                 return
-            self.inverse[square] = _inverse(factor)
+            self.inverse[square] = inverse(factor)
             self.logdet += logdet
         self.inflation = float((self.inverse.diagonal() * within.diagonal()).max())
 
     def factor(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log-determinant, which is −∞ outside its domain, and a factor for `fitted`."""
-        logdet, factor = _cholesky(self.inverse + theta)
+        logdet, factor = cholesky(self.inverse + theta)
         return logdet + self.logdet, factor
 
     def fitted(self, factor: Floats) -> Floats:
         """Return W."""
-        return _inverse(factor)
+        return inverse(factor)
 
 
 class RootForm:
@@ -49,7 +49,7 @@ class RootForm:
 
     def __init__(self, within: Floats, blocks: list[Indices]) -> None:
         self.blocks = blocks
-        self.roots = [_root(within[_square(nodes)]) for nodes in blocks]
+        self.roots = [square_root(within[_square(nodes)]) for nodes in blocks]
         ends = np.cumsum([0, *(root.shape[1] for root in self.roots)])
         self.root = np.zeros((len(within), ends[-1]))
         for nodes, root, start in zip(blocks, self.roots, ends, strict=False):
@@ -61,11 +61,11 @@ class RootForm:
         pairs = zip(self.blocks, self.roots, strict=True)
         inner = np.vstack([root.T @ right[nodes] for nodes, root in pairs])
         inner.flat[:: len(inner) + 1] += 1.0
-        return _cholesky(inner)
+        return cholesky(inner)
 
     def fitted(self, factor: Floats) -> Floats:
         """Return W."""
-        half = blas.dtrsm(1.0, factor, self.root.T, lower=True)
+        half = blas.dtrsm(1.0, factor.T, self.root.T, lower=True)
         return half.T @ half
 
 
@@ -96,20 +96,10 @@ def _square(nodes: Indices) -> tuple[slice, slice] | tuple[Indices, ...]:
     return (span, span) if span.stop - span.start == len(nodes) else np.ix_(nodes, nodes)
 
 
-def _root(block: Floats) -> Floats:
+def square_root(block: Floats) -> Floats:
+    """Return L of full column rank with L Lᵀ = `block`, which may be singular."""
     # Pivoting on correlations keeps the rank decision free of each column's units.
     scale = np.sqrt(block.diagonal())
     scale[scale == 0] = 1.0
     factor, pivots, rank, _ = lapack.dpstrf(block / np.outer(scale, scale), lower=True)
     return np.tril(factor)[np.argsort(pivots), :rank] * scale[:, None]
-
-
-def _inverse(factor: Floats) -> Floats:
-    inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
-    mirror(inverse)
-    return inverse
-
-
-def _cholesky(matrix: Floats) -> tuple[float, Floats]:
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-    return -np.inf if failed else 2 * float(np.log(factor.diagonal()).sum()), factor

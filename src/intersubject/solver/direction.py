@@ -4,7 +4,7 @@ Coordinate descent finds the support in a few sweeps. Where strong shared compon
 from there, one Cholesky factorisation of the Hessian on that support finishes the job.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,6 +12,7 @@ from scipy.linalg import blas, lapack
 
 from intersubject.arrays import Floats, Indices
 from intersubject.solver.kernels import descend, descend_written, write_hessian
+from intersubject.solver.survey import rescale
 
 MAX_SWEEPS = 2000
 # Up to this many entries for each node, a sweep is quicker with the Hessian written out.
@@ -48,7 +49,8 @@ class Model(NamedTuple):
 
     def only(self, entries: Indices) -> "Model":
         """Return the model with these entries free."""
-        return Model(self.w, *(field[entries] for field in self[1:]))
+        fields: list[Any] = [field[entries] for field in self[1:]]
+        return Model(self.w, *fields)
 
     def sweep(self, moved: Floats, values: Floats, limit: int, seed: int) -> tuple[int, bool]:
         """Run `descend`."""
@@ -63,6 +65,29 @@ class Direction(NamedTuple):
     values: Floats
     n_sweeps: int
     stiff: bool
+
+
+def scaled_model(
+    fitted: Floats,
+    rows: Indices,
+    columns: Indices,
+    gradient: Floats,
+    penalty: Floats,
+    start: Floats,
+    accuracy: float,
+    precision: type = np.float32,
+) -> tuple[Model, Floats]:
+    """Return the model for W = `fitted`, and the size of each entry's unit in it.
+
+    With W scaled to a unit diagonal float32 serves for a direction, whatever the data's units.
+    """
+    variances = fitted.diagonal()
+    scale = np.where(variances > 0, variances, 1.0) ** -0.5
+    w: Floats = np.empty(fitted.shape, precision)
+    rescale(fitted, scale, w)
+    units = scale[rows] * scale[columns]
+    terms = gradient * units, penalty * units, start / units, accuracy * units
+    return Model(w, rows, columns, *terms), units
 
 
 def minimise(model: Model, seed: int, stiff: bool) -> Direction:
@@ -149,7 +174,7 @@ def _factorise(model: Model, values: Floats, slopes: Floats) -> Floats:
     half_step = blas.strsv(factor, slopes * weights + penalty * signs, lower=True)
     result = unsigned = values - blas.strsv(factor, half_step, lower=True, trans=True)
     doubtful, halves = np.empty(0, np.intp), np.empty((0, len(values)), np.float32)
-    while len(crossed := np.setdiff1d(np.flatnonzero(result * signs < 0), doubtful)):
+    while len(crossed := np.setdiff1d(np.flatnonzero(result * signs * penalty < 0), doubtful)):
         units = (crossed[:, None] == np.arange(len(values))).astype(np.float32)
         halves = np.vstack([halves, blas.strsm(1, factor, units.T, lower=True, overwrite_b=True).T])
         doubtful = np.append(doubtful, crossed)

@@ -152,7 +152,7 @@ def _best_value(value: float, slope: float, curvature: float, penalty: float) ->
 
 
 @kernel
-def _run_ahead(present: Floats, last: Floats, share: float) -> None:
+def _run_ahead(present: Floats, last: Floats, share: np.floating) -> None:
     for k in range(len(present)):
         reached = present[k]
         present[k] = reached + share * (reached - last[k])

@@ -5,14 +5,15 @@ tr(Θ S) − logdet(I + D Θ) has gradient G = S − W and Hessian W ⊗ W, wher
 """
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from intersubject.arrays import Floats, Indices
 from intersubject.errors import ConvergenceError
 from intersubject.solver.determinant import determinant_forms, group_blocks
-from intersubject.solver.direction import Direction, Model, minimise, minimise_unpenalised
-from intersubject.solver.survey import rescale, survey
+from intersubject.solver.direction import minimise, minimise_unpenalised, scaled_model
+from intersubject.solver.survey import survey
 
 # Each Newton system is solved until its violation is this share of the present one.
 FORCING = 0.1
@@ -39,6 +40,7 @@ class Subproblem:
 
     Attributes:
         theta: The iterate Θ.
+        logdet: logdet(I + D Θ).
         fitted: W at Θ.
         excess: The worst violation of the optimality conditions in each row. It is negative for a
             row of zeros that meets them.
@@ -62,7 +64,7 @@ class Subproblem:
         self.form, self.accurate_form = determinant_forms(within, self.blocks)
         if not penalise_within:
             self.form = self.accurate_form
-        self.n_iterations, self.stiff = 0, False
+        self._n_steps, self._stiff = 0, False
         self._start(guesses)
 
     @property
@@ -94,21 +96,45 @@ class Subproblem:
         sweeps: list[int] = []
         best, best_at = self.violation, 0
         while self.violation > tol and len(sweeps) < min(best_at + PATIENCE, MAX_ITERATIONS):
-            if (n_sweeps := self._step(tol)) is None:
+            n_sweeps = self._step(max(FORCING * self.violation, LAST_FORCING * tol))
+            if n_sweeps is None:
                 break
             sweeps.append(n_sweeps)
             if self.violation < best:
                 best, best_at = self.violation, len(sweeps)
         return sweeps
 
-    def _step(self, tol: float) -> int | None:
+    def _start(self, guesses: Iterable[Floats]) -> None:
+        for theta in chain(guesses, [np.zeros(self.covariance.shape)]):
+            logdet, factor = self.form.factor(theta)
+            if np.isfinite(logdet):
+                break
+        self._move_to(theta, logdet, factor)
+
+    def _move_to(self, theta: Floats, logdet: float, factor: Floats) -> None:
+        """Compute W, the violations, and the entries that the next step may change."""
+        self.theta, self.logdet, self.fitted = theta, logdet, self.form.fitted(factor)
+        settings = self.groups, self.alpha, self.within_alpha, NEW_ENTRIES, ENTRY_GROWTH
+        self.excess, self._free = survey(self.covariance, self.fitted, self.theta, *settings)
+        if not self.within_alpha:
+            self._free |= np.triu(self.groups[:, None] == self.groups)
+        self.violation = float(self.excess.max(initial=0.0))
+
+    def _step(self, accuracy: float) -> int | None:
         """Take one damped Newton step and return its sweeps, or None if no step was found."""
-        self.n_iterations += 1
-        rows, columns = np.divmod(np.flatnonzero(self.free), len(self.free))
+        self._n_steps += 1
+        rows, columns = np.divmod(np.flatnonzero(self._free), len(self._free))
         theta, covariance = self.theta, self.covariance[rows, columns]
         old, gradient = theta[rows, columns], covariance - self.fitted[rows, columns]
         penalty = np.where(self.groups[rows] == self.groups[columns], self.within_alpha, self.alpha)
-        new, n_sweeps, self.stiff = self._direction(rows, columns, gradient, penalty, old, tol)
+        precision = np.float32 if self.within_alpha else np.float64
+        terms = gradient, penalty, old, accuracy, precision
+        model, units = scaled_model(self.fitted, rows, columns, *terms)
+        if self.within_alpha:
+            new, n_sweeps, self._stiff = minimise(model, self._n_steps, self._stiff)
+        else:
+            new, n_sweeps, _ = minimise_unpenalised(model, self.blocks)
+        new *= units
         copies = 2.0 - (rows == columns)
         promised = copies @ (gradient * (new - old) + penalty * (np.abs(new) - np.abs(old)))
         for halvings in range(40):
@@ -122,43 +148,3 @@ class Subproblem:
                 return n_sweeps
         theta[rows, columns] = theta[columns, rows] = old
         return None
-
-    def _start(self, guesses: Iterable[Floats]) -> None:
-        for theta in guesses:
-            logdet, factor = self.form.factor(theta)
-            if np.isfinite(logdet):
-                return self._move_to(theta, logdet, factor)
-        zero = np.zeros_like(self.covariance)
-        self._move_to(zero, *self.form.factor(zero))
-
-    def _move_to(self, theta: Floats, logdet: float, factor: Floats) -> None:
-        self.theta, self.logdet, self.fitted = theta, logdet, self.form.fitted(factor)
-        settings = self.groups, self.alpha, self.within_alpha, NEW_ENTRIES, ENTRY_GROWTH
-        self.excess, self.free = survey(self.covariance, self.fitted, theta, *settings)
-        if not self.within_alpha:
-            self.free |= np.triu(self.groups[:, None] == self.groups)
-        self.violation = float(self.excess.max(initial=0.0))
-
-    def _direction(
-        self,
-        rows: Indices,
-        columns: Indices,
-        gradient: Floats,
-        penalty: Floats,
-        values: Floats,
-        tol: float,
-    ) -> Direction:
-        """Return Θ + Δ at the free entries, where Δ minimises the quadratic model."""
-        # With W scaled to a unit diagonal float32 serves for a direction, whatever the units.
-        variances = self.fitted.diagonal()
-        scale = np.where(variances > 0, variances, 1.0) ** -0.5
-        w = np.empty(self.fitted.shape, np.float32 if self.within_alpha else np.float64)
-        rescale(self.fitted, scale, w)
-        units = scale[rows] * scale[columns]
-        allowed = max(FORCING * self.violation, LAST_FORCING * tol) * units
-        model = Model(w, rows, columns, gradient * units, penalty * units, values / units, allowed)
-        if self.within_alpha:
-            found = minimise(model, self.n_iterations, self.stiff)
-        else:
-            found = minimise_unpenalised(model, self.blocks)
-        return found._replace(values=found.values * units)

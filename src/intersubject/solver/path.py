@@ -25,7 +25,7 @@ class Solution:
     """The STRINGS estimate at one penalty.
 
     Attributes:
-        theta: The sparse symmetric estimate. Its cross blocks estimate the precision matrix's.
+        theta: The sparse symmetric estimate, (d, d). Its cross blocks estimate the precision's.
         alpha: The penalty.
         kkt_violation: The largest violation of the optimality conditions, over all entries.
         nodes: The columns that have a link to another group, in increasing order.
@@ -151,7 +151,7 @@ class _Solver:
     ) -> Floats:
         """Return the worst violation in the row of each node outside the working set."""
         size = len(self.source.groups)
-        excess = np.full(size, -np.inf)
+        excess: Floats = np.full(size, -np.inf)
         if len(working) < size:
             used, theta, fitted = working, np.empty((0, 0)), np.empty((0, 0))
             if problem is not None:

@@ -11,8 +11,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from intersubject.arrays import Flags, Floats
+from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import ConvergenceError
+from intersubject.solver.sparsity import embedded
+from intersubject.solver.working import WorkingSet
 
 MAX_ITERATIONS = 500
 MAX_CG_STEPS = 200
@@ -23,8 +25,8 @@ class SharedSolution:
     """The estimate with one cross block for all pairs of subjects.
 
     Attributes:
-        cross_precision: The symmetric block that every pair shares.
-        within: Each subject's diagonal block of Θ.
+        cross_precision: The symmetric block that every pair shares, (p, p).
+        within: Each subject's diagonal block of Θ, (p, p).
         alpha: The penalty.
         kkt_violation: The largest violation of the optimality conditions. For the shared block it
             is that of the gradient averaged over pairs.
@@ -37,7 +39,7 @@ class SharedSolution:
 
 
 def solve_shared(within: Floats, cross: Floats, alpha: float, tol: float) -> SharedSolution:
-    """Minimise the STRINGS objective by Newton steps within one orthant at a time.
+    """Minimise the STRINGS objective on a working set of regions that grows as needed.
 
     Args:
         within: Each subject's covariance, L × p × p.
@@ -45,6 +47,47 @@ def solve_shared(within: Floats, cross: Floats, alpha: float, tol: float) -> Sha
         alpha: The penalty on each entry of the whole Θ.
         tol: The violation to reach.
     """
+    working = WorkingSet(np.empty(0, np.intp), len(cross))
+    point, violation = np.zeros((len(within) + 1, 0, 0)), 0.0
+    excess = np.abs(cross).max(axis=1) - alpha
+    nodes = working.nodes
+    while working.grow(excess, tol, alpha, None):
+        places, nodes = np.searchsorted(working.nodes, nodes), working.nodes
+        start = np.zeros((len(point), len(nodes), len(nodes)))
+        start[:, places[:, None], places] = point
+        among = within[:, nodes[:, None], nodes], cross[np.ix_(nodes, nodes)]
+        point, v, q, violation = _newton(*among, start, alpha, tol)
+        excess = _idle_peaks(within, cross, nodes, point, v, q) - alpha
+    blocks = [embedded(block, nodes, len(cross)) for block in point]
+    return SharedSolution(blocks[-1], blocks[:-1], alpha, max(violation, float(excess.max())))
+
+
+def _idle_peaks(
+    within: Floats, cross: Floats, nodes: Indices, point: Floats, v: Floats, q: Floats
+) -> Floats:
+    """Return the largest gradient in the row of each region outside `nodes`, and −∞ for those.
+
+    For an idle region j and any k, (V_l)_jk = (D_l)_jk − (D_l)_jA A_l (V_l)_Ak, where A is the
+    working set. Q is zero outside it.
+    """
+    idle, peaks = np.delete(np.arange(len(cross)), nodes), np.full(len(cross), -np.inf)
+    own_sum, v_sum = np.zeros((len(idle), len(cross))), np.zeros((len(nodes), len(cross)))
+    for covariance, a, among in zip(within, point[:-1] - point[-1], v, strict=True):
+        rows = covariance[nodes] - among @ a @ covariance[nodes]
+        own = rows[:, idle].T @ q @ rows
+        gradient = covariance[np.ix_(idle, nodes)] @ a @ rows + own
+        peaks[idle] = np.maximum(peaks[idle], np.abs(gradient).max(axis=1))
+        own_sum += own
+        v_sum += rows
+    fitted = (own_sum - v_sum[:, idle].T @ q @ v_sum) / (len(v) * (len(v) - 1))
+    peaks[idle] = np.maximum(peaks[idle], np.abs(cross[idle] - fitted).max(axis=1))
+    return peaks
+
+
+def _newton(
+    within: Floats, cross: Floats, point: Floats, alpha: float, tol: float
+) -> tuple[Floats, Floats, Floats, float]:
+    """Take Newton steps within one orthant at a time. Return the point, V, Q and the violation."""
     count = len(within)
     values, vectors = np.linalg.eigh(within)
     roots = vectors * np.sqrt(np.maximum(values, 0.0))[:, None, :]
@@ -52,7 +95,6 @@ def solve_shared(within: Floats, cross: Floats, alpha: float, tol: float) -> Sha
     copies = np.append(np.ones(count), count * (count - 1))[:, None, None]
     covariance, penalty = copies * np.concatenate([within, cross[None]]), copies * alpha
 
-    point = np.zeros_like(covariance)
     logdet, v, q = _factor(point, roots)
     # With fewer rows than regions the Hessian is singular, so it is damped as far as steps fail.
     damping = 0.1
@@ -64,8 +106,7 @@ def solve_shared(within: Floats, cross: Floats, alpha: float, tol: float) -> Sha
         excess = np.abs(slope) / copies
         violation = float(excess.max())
         if violation <= tol:
-            blocks = [sparse.csr_array(block) for block in point]
-            return SharedSolution(blocks[-1], blocks[:-1], alpha, violation)
+            return point, v, q, violation
 
         # Most violations are echoes of a few, so each row frees only its worst.
         worst = (excess == excess.max(axis=2, keepdims=True)) & (excess > 0.3 * violation)

@@ -1,7 +1,8 @@
 """The de-biased cross block, Θᵘ = Θ̂ − M (S Θ̂ D + S − D) Pᵀ, and three forms of its variance.
 
 `left` holds the rows of M for the first subject's regions, and `right` the rows of P for the
-second's, each as wide as S. Every variance is that of √n Θᵘ.
+second's, each as wide as S. Every variance is that of √n Θᵘ. The estimate and the first form of its
+variance are those of Ma, Lu and Liu (arXiv 1709.07036); the other two follow from the same error.
 """
 
 from dataclasses import dataclass
@@ -56,7 +57,10 @@ class Chord:
         return np.sqrt(np.where(product > 0, product, np.nan))
 
     def paper_variance(self) -> Floats:
-        """Return the paper's ξ², which can be negative."""
+        """Return the paper's ξ², which can be negative.
+
+        ξ² = (m S m)(u D p) + (m D p)² − (m S p)² − (v S v)(p D p)
+        """
         m, p, u, v = self._forms
         m_with_p = m @ self._within @ p.T
         return (
@@ -67,7 +71,11 @@ class Chord:
         )
 
     def gaussian_variance(self) -> Floats:
-        """Return the variance of the leading error for Gaussian rows of covariance S."""
+        """Return the variance of the leading error for Gaussian rows of covariance S.
+
+        By Isserlis' theorem it is (m S m)(u S u) + (m S u)² + (v S v)(p S p) + (v S p)²
+        − 2 (m S v)(u S p) − 2 (m S p)(v S u).
+        """
         m, p, u, v = self._forms
         paired, crossed = self._paired, self._crossed
         return (

@@ -10,36 +10,29 @@ from intersubject.arrays import Floats, Indices
 from intersubject.inference.chord.debias import block_diagonal, equation_residual
 from intersubject.moments.sources import MatrixCovariance
 from intersubject.solver.path import Solution, solve, solve_path
+from intersubject.solver.search import noise_level
+from intersubject.thresholds import solver as thresholds
 
 Fit = TypeVar("Fit")
-
-# Far below the sampling error of any covariance that the test will meet.
-_TOLERANCE = 1e-4
-_SINGULAR = 1e-8
-# Past its minimum the validation loss climbs steeply, and so does the cost of each solve.
-_PATIENCE = 1.25
-
-
-def noise_level(d: int, n: int) -> float:
-    """Return √(log d / n), the unit of both penalties."""
-    return float(np.sqrt(np.log(d) / n))
 
 
 def paper_penalties(d: int, n: int) -> Floats:
     """Return C √(log d / n) for the paper's 50 values of C in [0, 5], downwards and without 0."""
-    return np.linspace(5, 0, 50)[:-1] * noise_level(d, n)
+    return np.linspace(*thresholds.PAPER_GRID)[:-1] * noise_level(d, n)
 
 
 def fit_at(covariance: Floats, width: int, n: int, alpha: float) -> Solution:
     """Return STRINGS at `alpha`, for `n` rows whose first `width` columns are one subject's."""
     ridge = _paper_ridge(covariance, width, n)
-    return solve(_source(covariance, width), alpha, tol=_TOLERANCE, ridge=ridge)
+    return solve(_source(covariance, width), alpha, tol=thresholds.FOLD_TOLERANCE, ridge=ridge)
 
 
 def paper_path(covariance: Floats, width: int, n: int) -> Iterator[Solution]:
     """Yield STRINGS at each of the paper's penalties."""
     alphas, ridge = paper_penalties(len(covariance), n), _paper_ridge(covariance, width, n)
-    return solve_path(_source(covariance, width), alphas, tol=_TOLERANCE, ridge=ridge)
+    return solve_path(
+        _source(covariance, width), alphas, tol=thresholds.FOLD_TOLERANCE, ridge=ridge
+    )
 
 
 def fit_validated(covariance: Floats, width: int, n: int, validation: Floats) -> Solution:
@@ -57,7 +50,7 @@ def least_loss(path: Iterable[Fit], loss: Callable[[Fit], Any]) -> Fit:
         value = loss(candidate)
         if value < least:
             least, best = value, candidate
-        elif value > _PATIENCE * least:
+        elif value > thresholds.VALIDATION_RISE * least:
             break
     return best
 
@@ -66,16 +59,18 @@ def select_nodes(covariance: Floats, width: int, n: int, alpha: float) -> tuple[
     """Follow the path down to `alpha`; return the last regions fit for a refit, and their λ."""
     source = _source(covariance, width)
     top = max(source.alpha_max, alpha)
-    alphas = np.geomspace(top, alpha, 1 + int(np.ceil(8 * np.log(top / alpha))))
+    alphas = np.geomspace(
+        top, alpha, 1 + int(np.ceil(thresholds.SELECTION_STEPS * np.log(top / alpha)))
+    )
     nodes: Indices = np.arange(0)
     reached = top
-    for solution in solve_path(source, alphas[1:], tol=_TOLERANCE):
-        if len(solution.nodes) > n / 4:
+    for solution in solve_path(source, alphas[1:], tol=thresholds.FOLD_TOLERANCE):
+        if len(solution.nodes) > thresholds.MOST_REFITTED * n:
             break
         nodes, reached = solution.nodes, solution.alpha
     if len(nodes):
         # Pivoted Cholesky leaves out any region that the others determine.
-        _, order, rank, _ = lapack.dpstrf(covariance[np.ix_(nodes, nodes)], tol=_SINGULAR)
+        _, order, rank, _ = lapack.dpstrf(covariance[np.ix_(nodes, nodes)], tol=thresholds.SINGULAR)
         nodes = np.sort(nodes[order[:rank] - 1])
     return nodes, float(reached)
 
@@ -94,5 +89,5 @@ def _source(covariance: Floats, width: int) -> MatrixCovariance:
 
 
 def _paper_ridge(covariance: Floats, width: int, n: int) -> float:
-    singular = np.linalg.eigvalsh(block_diagonal(covariance, width))[0] < _SINGULAR
+    singular = np.linalg.eigvalsh(block_diagonal(covariance, width))[0] < thresholds.SINGULAR
     return noise_level(len(covariance), n) if singular else 0.0

@@ -2,18 +2,15 @@
 
 The path is exact however badly S is conditioned, where coordinate descent crawls, and it ends at
 the smallest λ for which any m has ‖m S − e_j‖_max ≤ λ. The active block of S is held as a lower
-Cholesky factor, because an updated inverse loses all accuracy near that end.
+Cholesky factor, because an updated inverse loses all accuracy near that end. The
+path is that of Osborne, Presnell and Turlach (IMA Journal of Numerical Analysis 20, 2000).
 """
 
 import numpy as np
 from numba import njit
 
 from intersubject.arrays import Floats, Indices
-
-# A column whose variance given the active ones is under this share of its own depends on them.
-_DEPENDENT = 1e-8
-# A row of larger ℓ₁ norm, for unit variances, inverts rounding errors, and counts as infeasible.
-_LARGEST_NORM = 1e5
+from intersubject.thresholds.solver import LARGEST_ROW, SINGULAR
 
 _kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
@@ -45,7 +42,7 @@ def lasso_row(covariance: Floats, j: int, bound: float) -> tuple[Floats, float]:
         norm = 0.0
         for a in range(size):
             norm += abs(row[active[a]] + move * direction[a])
-        if norm * covariance[j, j] > _LARGEST_NORM:
+        if norm * covariance[j, j] > LARGEST_ROW:
             break
         for a in range(size):
             row[active[a]] += move * direction[a]
@@ -60,7 +57,7 @@ def lasso_row(covariance: Floats, j: int, bound: float) -> tuple[Floats, float]:
 
         sign = np.sign(residual[entering])
         pivot = _extend(factor, covariance, active[:size], entering)
-        if pivot < _DEPENDENT * covariance[entering, entering]:
+        if pivot < SINGULAR * covariance[entering, entering]:
             # The loss is flat along a null vector of S: slide until an entry vanishes.
             direction[:size] = -sign * factor[size, :size]
             _backward(factor, direction[:size])

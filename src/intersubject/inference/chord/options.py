@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Literal, Self, get_args
 
 from intersubject.errors import InputError
+from intersubject.thresholds.solver import PAPER_SLACK, SLACK
 
 RowKind = Literal["lasso", "l1"]
 Variance = Literal["empirical", "gaussian", "paper"]
@@ -38,10 +39,22 @@ class ChordOptions:
             Gaussian rows. `"paper"` is the published ξ², which gives NaN where it is negative.
         split: `"alternate"` deals the rows out in turn; `"halves"` cuts them in the middle.
         cross_fit: Whether to run again with the halves' roles exchanged, and average the two.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> X, Y = isa.simulate.design_2017(d=20, s=3, seed=0).sample(500, seed=0)
+        >>> options = isa.ChordOptions(variance="gaussian")
+        >>> edges = isa.infer_edges(X, Y, "untangle-and-chord", independent=True, chord=options)
+        >>> edges.zscore.shape
+        (10, 10)
+
+    References:
+        Ma, Lu and Liu (2021). Inter-subject analysis: a partial Gaussian graphical model approach.
+        Journal of the American Statistical Association 116(534), 746–755. arXiv:1709.07036.
     """
 
     alpha: float | Literal["validate"] | None = None
-    slack: float = 1.0
+    slack: float = SLACK
     rows: RowKind = "lasso"
     refit: bool = True
     variance: Variance = "empirical"
@@ -68,7 +81,7 @@ class ChordOptions:
         """Return the published recipe, which finds false edges among strongly coupled regions."""
         return cls(
             alpha="validate",
-            slack=0.5,
+            slack=PAPER_SLACK,
             rows="l1",
             refit=False,
             variance="paper",

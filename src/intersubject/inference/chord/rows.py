@@ -9,10 +9,7 @@ from intersubject.errors import ConvergenceError
 from intersubject.inference.chord.homotopy import lasso_row
 from intersubject.inference.chord.options import RowKind
 from intersubject.parallel import parallel_map
-
-# The only feasible row at the smallest feasible λ′ is huge, so a raised λ′ stands this far above.
-_MARGIN = 1.2
-_TOLERANCE = 1e-6
+from intersubject.thresholds.solver import RAISED_BOUND, ROUNDING
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +39,7 @@ def inverse_rows(covariance: Floats, wanted: Indices, bound: float, kind: RowKin
     residual = matrix @ covariance
     residual[np.arange(len(wanted)), wanted] -= 1
     excess = np.abs(residual).max(axis=1) - bounds
-    if not excess.max() <= _TOLERANCE:
+    if not excess.max() <= ROUNDING:
         raise ConvergenceError(
             f"Row {wanted[excess.argmax()]} of the approximate inverse misses its bound by "
             f"{excess.max():.1e}: ask for a larger bound, or remove near copies of regions."
@@ -53,6 +50,7 @@ def inverse_rows(covariance: Floats, wanted: Indices, bound: float, kind: RowKin
 def least_l1_row(covariance: Floats, j: int, bound: float, likely: Flags) -> Floats:
     """Return the feasible row of least ℓ₁ norm, from HiGHS.
 
+    It solves min ‖m‖₁ subject to ‖m S − e_j‖_max ≤ λ′: CLIME (Cai, Liu and Luo, JASA 106, 2011).
     Only the `likely` constraints are imposed at first. Others join them once they are broken.
     """
     from scipy.optimize import LinearConstraint, milp
@@ -84,7 +82,7 @@ def refit_rows(rows: Floats, wanted: Indices, covariance: Floats, nodes: Indices
     adjusted = rows.copy()
     adjusted[:, nodes] += np.linalg.solve(covariance[np.ix_(nodes, nodes)], shortfall.T).T
     diagonal = np.sum(adjusted * covariance[wanted], axis=1, keepdims=True)
-    return adjusted / np.where(np.abs(diagonal) > _TOLERANCE, diagonal, np.nan)
+    return adjusted / np.where(np.abs(diagonal) > ROUNDING, diagonal, np.nan)
 
 
 def _solve_batch(
@@ -95,7 +93,7 @@ def _solve_batch(
         # Both kinds of row have the same feasible set, and the lasso path finds where it empties.
         rows[i], reached = lasso_row(covariance, j, bound)
         if reached > bound:
-            bounds[i] = min(_MARGIN * reached, (1 + reached) / 2)
+            bounds[i] = min(RAISED_BOUND * reached, (1 + reached) / 2)
             rows[i], _ = lasso_row(covariance, j, bounds[i])
         if kind == "l1":
             # The lasso row's tight constraints are a good guess, but guessing pays only if few.

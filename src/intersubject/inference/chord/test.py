@@ -13,8 +13,9 @@ from intersubject.inference.chord.options import ChordOptions, Variance
 from intersubject.inference.chord.rows import inverse_rows, refit_rows
 from intersubject.inference.multiplicity import two_sided
 from intersubject.inference.statistics import Statistics
+from intersubject.solver.search import noise_level
+from intersubject.thresholds.solver import CHORD_MIN_ROWS
 
-MIN_ROWS = 40
 # The method holds several dense d × d arrays, and each row of M costs up to d n².
 MAX_REGIONS = 4000
 
@@ -34,6 +35,8 @@ def untangle_and_chord(
 ) -> tuple[Statistics, list[dict[str, Any]]]:
     """Test every cross edge, given rows that are independent, centred and scaled.
 
+    Each pass gives Θᵘ = Θ̂ − M (S Θ̂ D + S − D) Pᵀ and the variance ξ² of √n Θᵘ. Where there is no
+    edge, z = −√n θᵘ / ξ is asymptotically standard normal (Ma, Lu and Liu, arXiv 1709.07036).
     Also returns the penalty and the bounds of each pass.
     """
     width = x.shape[1]
@@ -62,7 +65,7 @@ def _one_pass(first: Floats, second: Floats, width: int, options: ChordOptions) 
     n, d = first.shape
     covariance, held_out = (half.T @ half / len(half) for half in (first, second))
 
-    bound = options.slack * fit.noise_level(d, n)
+    bound = options.slack * noise_level(d, n)
     m = inverse_rows(held_out, np.arange(width), bound, options.rows)
     p = inverse_rows(held_out[width:, width:], np.arange(d - width), bound, options.rows)
     left, right = m.matrix, np.pad(p.matrix, ((0, 0), (width, 0)))
@@ -98,12 +101,12 @@ def _check_size(n_rows: int, d: int, options: ChordOptions) -> None:
             f"Untangle and chord takes up to {MAX_REGIONS} regions in all, not {d}: "
             "use the conditional method."
         )
-    if n_rows < MIN_ROWS:
+    if n_rows < CHORD_MIN_ROWS:
         raise NoValidTestError(
-            f"Untangle and chord halves the data and needs {MIN_ROWS} independent rows, "
+            f"Untangle and chord halves the data and needs {CHORD_MIN_ROWS} independent rows, "
             f"not {n_rows}: give longer recordings."
         )
-    if options.slack * fit.noise_level(d, n_rows // 2) >= 1:
+    if options.slack * noise_level(d, n_rows // 2) >= 1:
         raise InputError(
             f"A slack of {options.slack} makes M zero with {n_rows} rows: give a smaller slack."
         )
@@ -125,7 +128,7 @@ def _first_estimate(
         solution = fit.fit_validated(covariance, width, n, held_out)
         alpha = solution.alpha
     else:
-        alpha = options.alpha or fit.noise_level(len(covariance), n)
+        alpha = options.alpha or noise_level(len(covariance), n)
     if options.refit:
         nodes, alpha = fit.select_nodes(covariance, width, n, alpha)
         return fit.refit_theta(covariance, width, nodes), nodes, alpha

@@ -12,6 +12,7 @@ from numba import njit
 
 from intersubject.arrays import Flags, Floats
 from intersubject.errors import ConvergenceError
+from intersubject.thresholds.solver import NEGLIGIBLE_LINK
 
 _MAX_SWEEPS = 2000
 _MAX_PASSES = 20
@@ -20,7 +21,7 @@ _RELAXATION = 1.6
 
 
 def precision_path(
-    covariance: Floats, penalised: Flags, alphas: Iterable[float], tol: float = 1e-4
+    covariance: Floats, penalised: Flags, alphas: Iterable[float], tol: float = NEGLIGIBLE_LINK
 ) -> Iterator[Floats]:
     """Yield the minimiser of tr(Ω S) − logdet Ω + λ Σ |ω_jk| over `penalised`, for each λ.
 

@@ -10,6 +10,7 @@ from intersubject.inference.chord.rows import inverse_rows
 from intersubject.inference.rivals.likelihood import precision_path
 from intersubject.moments.sources import covariance_of
 from intersubject.solver.path import solve_path
+from intersubject.thresholds.solver import RIVAL_TOLERANCE, SINGULAR
 
 Path = Callable[[Floats, Floats, Iterable[float]], Iterator[Floats]]
 
@@ -32,12 +33,18 @@ def strings(
 ) -> Iterator[Floats]:
     """Yield the STRINGS estimates."""
     source = covariance_of([x, y])
-    for solution in solve_path(source, alphas, tol=1e-5, penalise_within=penalise_within):
+    for solution in solve_path(
+        source, alphas, tol=RIVAL_TOLERANCE, penalise_within=penalise_within
+    ):
         yield _cross(solution.theta.toarray(), x)
 
 
 def neighbourhood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
-    """Regress each region on all others by the lasso; average an edge's two estimates."""
+    """Regress each region on all others by the lasso; average an edge's two estimates.
+
+    With slopes β_j and residual variance σ_j², row j of the precision is −β_j / σ_j² (Meinshausen
+    and Bühlmann, Annals of Statistics 34, 2006).
+    """
     from sklearn.linear_model import lasso_path
 
     rows, alphas = np.hstack([x, y]), list(alphas)
@@ -53,7 +60,7 @@ def neighbourhood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Flo
             alphas=np.take(alphas, falling),
             precompute=gram[np.ix_(others, others)],
             Xy=gram[others, j],
-            tol=1e-5,
+            tol=RIVAL_TOLERANCE,
             max_iter=100_000,
         )
         unexplained = (gram[j, j] - gram[j, others] @ slopes) / n
@@ -63,7 +70,10 @@ def neighbourhood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Flo
 
 
 def clime(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
-    """Find each row of least ℓ₁ norm; keep the smaller of an edge's two estimates."""
+    """Find each row of least ℓ₁ norm; keep the smaller of an edge's two estimates.
+
+    The rows meet ‖Ω S − I‖_max ≤ λ (Cai, Liu and Luo, JASA 106, 2011).
+    """
     covariance = _covariance(x, y)
     for alpha in alphas:
         rows = inverse_rows(covariance, np.arange(len(covariance)), alpha, "l1").matrix
@@ -71,14 +81,22 @@ def clime(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
 
 
 def graphical_lasso(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
-    """Penalise the whole precision but for its diagonal."""
+    """Penalise the whole precision but for its diagonal.
+
+    It minimises tr(Ω S) − logdet Ω + λ Σ_{j≠k} |ω_jk| (Friedman, Hastie and Tibshirani,
+    Biostatistics 9, 2008).
+    """
     covariance = _covariance(x, y)
     for precision in precision_path(covariance, ~np.eye(len(covariance), dtype=bool), alphas):
         yield _cross(precision, x)
 
 
 def pggm(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[Floats]:
-    """Leave the first subject's block free too, which fits the second's law given the first."""
+    """Leave the first subject's block free too, which fits the second's law given the first.
+
+    This is the partial Gaussian graphical model of Yuan and Zhang (IEEE Transactions on Information
+    Theory 60, 2014), with one penalty for both other blocks.
+    """
     _require_invertible(x)
     covariance, width = _covariance(x, y), x.shape[1]
     penalised = ~np.eye(len(covariance), dtype=bool)
@@ -95,7 +113,7 @@ def cross_likelihood(x: Floats, y: Floats, alphas: Iterable[float]) -> Iterator[
 
 
 def _require_invertible(rows: Floats) -> None:
-    if np.linalg.eigvalsh(rows.T @ rows / len(rows))[0] < 1e-8:
+    if np.linalg.eigvalsh(rows.T @ rows / len(rows))[0] < SINGULAR:
         raise InputError(
             "This method inverts a subject's own covariance, which is singular here: give more "
             "rows than regions and no copied regions, or choose another method."

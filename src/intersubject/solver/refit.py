@@ -1,0 +1,146 @@
+"""The maximum-likelihood estimate on a given graph, and its loss on held-out rows.
+
+A lower penalty both adds edges and shrinks the true ones less, so the held-out loss of Θ itself
+goes on falling long after the new edges are false. A refit, as in the relaxed lasso (Meinshausen,
+Computational Statistics & Data Analysis 52, 2007), leaves only the worth of the new edges.
+
+The within blocks are refitted whole, or false edges would stand in for their missing entries. For
+two sides with covariances D₁ and D₂ and a cross precision B, they have a closed form. Let σ be the
+singular values of D₁^½ B D₂^½, and a = (1 + √(1 + 4σ²)) / 2. What is left to minimise is
+
+    f(B) = 2 tr(Bᵀ S₁₂) + Σ (2 (a − 1) − log a).
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from intersubject.arrays import Floats, Indices
+from intersubject.moments.sources import Covariance
+from intersubject.solver.determinant import square_root
+from intersubject.solver.direction import minimise, scaled_model
+from intersubject.solver.newton import FORCING
+from intersubject.solver.path import Solution
+from intersubject.solver.sparsity import cross_edges
+from intersubject.thresholds import solver as thresholds
+
+
+class RefitLoss:
+    """The held-out loss of each graph along one path. Each refit starts from the last."""
+
+    def __init__(self, training: Covariance, held_out: Covariance, n_rows: int) -> None:
+        self.training, self.held_out, self.n_rows = training, held_out, n_rows
+        # Each subject is set against all others, whose joint covariance is then free too. With two
+        # subjects both such splits are the same.
+        count = training.groups.max() + 1
+        self._last: list[sparse.csr_array | None] = [None] * (count if count > 2 else 1)
+
+    def __call__(self, fit: Solution) -> float:
+        """Return −2 × the mean log-likelihood ratio of the refitted graph to the empty one."""
+        return float(
+            np.mean([self._against_others(group, fit) for group in range(len(self._last))])
+        )
+
+    def _against_others(self, group: int, fit: Solution) -> float:
+        groups = self.training.groups
+        ends = np.array(cross_edges(fit.theta, groups))
+        own, other = np.hstack([pair[:, groups[pair[0]] == group] for pair in (ends, ends[::-1])])
+        if not len(own):
+            return 0.0
+        order = np.lexsort((other, own))
+        own, other = own[order], other[order]
+        graph = _Graph(self.training, own, other)
+        last = self._last[group]
+        point = _Point(graph, (fit.theta if last is None else last)[own, other])
+        point = _minimised(point, thresholds.REFIT_GAIN * len(own) / self.n_rows)
+        self._last[group] = sparse.csr_array((point.values, (own, other)), shape=fit.theta.shape)
+        return point.loss(_Graph(self.held_out, own, other))
+
+
+class _Graph:
+    """Edges between two sides, in row-major order, and the covariances of the nodes they join."""
+
+    def __init__(self, source: Covariance, own: Indices, other: Indices) -> None:
+        first, self.rows = np.unique(own, return_inverse=True)
+        second, self.columns = np.unique(other, return_inverse=True)
+        self.first, self.second = source.block(first, first), source.block(second, second)
+        self.cross = source.block(first, second)[self.rows, self.columns]
+
+    @cached_property
+    def root(self) -> Floats:
+        """L, with D₁ = L Lᵀ."""
+        return square_root(self.first)
+
+
+class _Point:
+    """B and f(B). With Lᵀ B D₂ Bᵀ L = V diag(σ²) Vᵀ, it keeps U = L V and Z = D₂ Bᵀ U."""
+
+    def __init__(self, graph: _Graph, values: Floats) -> None:
+        self.graph, self.values = graph, values
+        starts = np.searchsorted(graph.rows, np.arange(len(graph.first) + 1))
+        self.b = sparse.csr_array((values, graph.columns, starts))
+        loadings = self.b.T @ graph.root
+        weighted = graph.second @ loadings
+        squares, turn = np.linalg.eigh(loadings.T @ weighted)
+        self.a = 0.5 + np.sqrt(0.25 + np.maximum(squares, 0.0))
+        self.u, self.z = graph.root @ turn, weighted @ turn
+        self.objective = 2 * values @ graph.cross + np.sum(2 * (self.a - 1) - np.log(self.a))
+
+    def gradient(self) -> Floats:
+        """Return half the gradient of f: S₁₂ − W₁₂, where W₁₂ = −U diag(1 / a) Zᵀ."""
+        graph = self.graph
+        return graph.cross + (self.u / self.a @ self.z.T)[graph.rows, graph.columns]
+
+    @cached_property
+    def conditional(self) -> tuple[Floats, Floats]:
+        """K₁ = U diag(1 / a) Uᵀ and K₂ = D₂ − Z diag(1 / a²) Zᵀ: each side given the other."""
+        first, second = self.u / np.sqrt(self.a), self.z / self.a
+        return first @ first.T, self.graph.second - second @ second.T
+
+    def loss(self, held_out: _Graph) -> float:
+        """Return tr(Θ S′) − logdet(I + D Θ), where Θ₁₁ = B K₂ Bᵀ and Θ₂₂ = Bᵀ K₁ B."""
+        first, second = self.conditional
+        within = np.vdot(self.b @ second, held_out.first @ self.b)
+        within += np.vdot(first @ self.b, self.b @ held_out.second)
+        return float(2 * self.values @ held_out.cross + within - np.log(self.a).sum())
+
+
+def _minimised(point: _Point, least_gain: float) -> _Point:
+    """Take L-BFGS steps until one promises to gain less than `least_gain`."""
+    gradient = point.gradient()
+    history: list[tuple[Floats, Floats]] = []
+    for _ in range(thresholds.REFIT_STEPS):
+        change = _direction(point, gradient, history)
+        promised = -gradient @ change
+        if not promised > least_gain:
+            break
+        for length in 0.5 ** np.arange(10):
+            trial = _Point(point.graph, point.values + length * change)
+            if trial.objective <= point.objective - 0.2 * length * promised:
+                break
+        else:
+            break
+        point, before, gradient = trial, gradient, trial.gradient()
+        if change @ (gradient - before) > 0:
+            history.append((length * change, gradient - before))
+    return point
+
+
+def _direction(point: _Point, gradient: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
+    """Return the step of Nocedal's two-loop recursion, with K₁ ⊗ K₂ as its first Hessian.
+
+    That is half the Hessian of f, but for factors 1 ± ρρ′ between canonical correlations ρ and ρ′.
+    """
+    weights = []
+    for moved, turned in reversed(history):
+        weights.append(moved @ gradient / (moved @ turned))
+        gradient = gradient - weights[-1] * turned
+    graph, zeros = point.graph, np.zeros(len(gradient))
+    entries = graph.rows, graph.columns + len(graph.first)
+    terms = gradient, zeros, zeros, FORCING * float(np.abs(gradient).max())
+    model, units = scaled_model(linalg.block_diag(*point.conditional), *entries, *terms)
+    change = units * minimise(model, seed=1, stiff=False).values
+    for (moved, turned), weight in zip(history, reversed(weights), strict=True):
+        change -= moved * (weight + turned @ change / (moved @ turned))
+    return change
