@@ -142,3 +142,11 @@ def test_a_command_ends_with_the_answer_first():
     lines = summary_lines(everything())
     assert lines[0] == everything().question.headline(everything())
     assert any(line.endswith("Add: --exclude '<img src=x>'") for line in lines)
+
+
+def test_a_models_other_terms_are_named_and_its_first_is_not_shown_twice():
+    age, kin = (edges_from(np.array(z), method="phase") for z in ([0.1, 0.2], [0.3, 9.0]))
+    results = results_of(age, tests={"age": replace(age), "age:kin": kin})
+    assert [*findings.largest(results)] == ["Largest effects of age:kin, by leave-one-out ISC"]
+    (further,) = (part for part in layout.sections_of(results) if part.key == "tests")
+    assert [block.title for block in further.blocks] == ["age:kin"]

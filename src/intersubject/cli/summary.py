@@ -2,6 +2,7 @@
 
 from intersubject.report import dataset, findings
 from intersubject.report.cautions import cautions
+from intersubject.report.ranking import peers
 from intersubject.results.bundle import Results
 from intersubject.wording import counted, first_few
 
@@ -16,8 +17,8 @@ def summary_lines(results: Results) -> list[str]:
         lines.append(sensitivity)
     for heading, found in largest.items():
         lines += [f"{heading}:", *(f"  {item.regions}: {item.effect}" for item in found)]
-    counts = [f"{name} {test.n_significant:,}" for name, test in results.tests.items()]
-    if counts:
+    counts = [f"{name} ({test.n_significant:,})" for name, test in results.tests.items()]
+    if counts and not peers(results):
         lines.append(f"Significant in further tests: {first_few(counts, _MOST_TESTS)}")
     sizes = ", ".join(f"{value} {label}" for label, value in dataset.facts(results).items())
     lines += ["", f"Data: {sizes}", f"About: {findings.whom(results)}"]

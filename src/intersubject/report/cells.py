@@ -94,6 +94,8 @@ def as_text(value: Any) -> str:
         return str(value)
     if value.is_integer() or abs(value) >= 100:
         return f"{value:.0f}"
+    if abs(value) > 0.1 and abs(value - round(value, 1)) < 1e-9:
+        return f"{value:.1f}"
     if abs(value) < 0.001:
         return f"{value:.1e}".replace("e-0", "e-")
     return f"{value:.{2 if abs(value) >= 10 else 3}f}"

@@ -11,7 +11,7 @@ from intersubject import plotting
 from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.view import View
 from intersubject.report.blocks import HALF, WIDE, Plot
-from intersubject.report.ranking import region_details
+from intersubject.report.ranking import main_tests, node_of, region_details, unit_of
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation
@@ -23,6 +23,8 @@ _MOST_BARS = 20
 def overview_charts(level: Results, edges: Edges) -> Iterator[Plot]:
     """Yield the figures of one of a level's tests, all regions at once."""
     shown, effect = replace(level, edges=edges), edges.record.effect.name
+    if edges.regions_b is None and edges.statistics.axes:
+        return
     if edges.regions_b is None:
         alt = f"The {effect} of each region, {_span(edges.statistics.effect)}."
         draw = partial(plotting.plot_regions, shown)
@@ -32,15 +34,15 @@ def overview_charts(level: Results, edges: Edges) -> Iterator[Plot]:
     # Where most tests pass, a figure of those that do says nothing that the plain matrix does not.
     if not 0 < edges.n_significant <= _crowd(edges):
         return
-    found = counted(edges.n_significant, f"significant {edges.unit}")
+    found = counted(edges.n_significant, f"significant {unit_of(level, edges)}")
     values = edges.significant_entries()[1]
     alt = f"A matrix of {found}, {(values < 0).sum():,} of them negative, {_span(values)}."
     caption = f"The {effect} of the {found}."
     if edges is level.edges and edges.regions_a == edges.regions_b:
-        caption += " The diagonal joins each region to the same region in another person."
-    title = f"Significant {edges.unit}s" if edges is level.edges else "Significant couplings"
+        caption += f" The diagonal joins each {node_of(edges)} to the same one in another person."
+    title = f"Significant {unit_of(level, edges)}s"
     yield Plot(title, caption, alt, partial(plotting.plot_edges, shown), *_square(shown))
-    if edges is level.coupling or level.coupling is None:
+    if edges is main_tests(level)[0] and node_of(edges) != "network":
         yield from _by_region(shown)
 
 

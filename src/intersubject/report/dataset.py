@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from intersubject.report.ranking import levels
+from intersubject.report.ranking import levels, node_of
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.thresholds.report import SHORTEST_TR
@@ -94,7 +94,7 @@ def facts(results: Results) -> dict[str, str]:
     numbers = {
         "data sets" if independent_rows(results) else "subjects": n_subjects(results),
         **{
-            "regions" if level is results else "clusters": n_regions(level.edges)
+            f"{node_of(level.edges)}s" if level is results else "clusters": n_regions(level.edges)
             for level in levels(results)
         },
         "runs": runs if runs > 1 else None,

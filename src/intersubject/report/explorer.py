@@ -9,7 +9,13 @@ import pandas as pd
 from intersubject.plotting.view import Side
 from intersubject.report.blocks import Table, Tests
 from intersubject.report.cells import Grid, grid_of, heading, p_text, smallest_p
-from intersubject.report.ranking import end_columns, interval_columns, ranked, region_details
+from intersubject.report.ranking import (
+    end_columns,
+    interval_columns,
+    node_of,
+    ranked,
+    region_details,
+)
 from intersubject.results.edges import Edges
 from intersubject.wording import counted
 
@@ -56,6 +62,7 @@ def explorer_of(tests: Tests) -> Explorer:
     details = region_details(tests.regions)
     frame = _arranged(frame, first, details["network"], tests.by)
     headings = dict(zip(interval_columns(first), ("95% low", "95% high"), strict=True))
+    headings |= {end: heading(end).replace("region", node_of(first)) for end in ends}
     table = Table("", frame, headings=headings | {effect.column: effect.name})
     grid = grid_of(table, smallest_p(first.record), len(frame))
     regions = _regions(first, pd.unique(frame[ends].to_numpy().ravel()), details)

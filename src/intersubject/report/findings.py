@@ -1,6 +1,7 @@
 """What was found, in plain words: the first screen of the page."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from intersubject.report.ranking import (
     levels,
     main_tests,
     network_counts,
+    node_of,
+    peers,
     ranked,
     region_details,
     unit_of,
@@ -25,7 +28,7 @@ from intersubject.results.records.correlation import Correlation
 from intersubject.thresholds.results import POWER
 from intersubject.wording import counted
 
-_NAMED = 3
+_NAMED, _MOST_LISTS = 3, 6
 
 
 class Finding(NamedTuple):
@@ -53,14 +56,15 @@ def outcome(edges: Edges) -> str:
 def largest(results: Results) -> dict[str, list[Finding]]:
     """Return the largest findings of the level to trust, under a heading for each kind."""
     level = levels(results)[0]
-    details, lists = region_details(level.tables.get("regions")), {}
-    for edges in main_tests(level):
+    details, sides, lists = region_details(level.tables.get("regions")), side_names(level), {}
+    others = peers(level)
+    tests = [("", edges) for edges in main_tests(level)] + list(others.items())
+    for name, edges in tests:
         for title, frame in _kinds(edges, ranked(edges), level):
-            rows = frame.head(_NAMED).to_dict("records")
-            if rows:
-                title = f"{title}, by {edges.record.effect.name}"
-                lists[title] = [_finding(row, edges, details, side_names(level)) for row in rows]
-    return lists
+            if rows := frame.head(_NAMED).to_dict("records"):
+                label = f"{title}{f' of {name}' * bool(name)}, by {edges.record.effect.name}"
+                lists[label] = [_finding(row, edges, details, sides) for row in rows]
+    return dict(islice(lists.items(), _MOST_LISTS))
 
 
 def commonest_networks(results: Results) -> str:
@@ -108,13 +112,14 @@ def sensitivity(results: Results) -> str:
         return ""
     size = f"about {sizes[0]:.2g}"
     if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
-        size += f" ({sizes[-1]:.2g} for a region with itself)"
-    # Resampled z-scores level off for large effects, so the size is only a lower bound.
-    size += " or more" * edges.record.resampled
+        size += f" ({sizes[-1]:.2g} for a {node_of(edges)} with itself)"
+    effect = edges.record.effect.name
     text = (
-        f"A {edges.record.effect.name} of {size} would have been found {POWER:.0%} of the time, "
-        "even as the only true one."
+        f"A {effect} of {size} would have been found {POWER:.0%} of the time, even as the only one."
     )
+    if edges.record.resampled:
+        # Resampled z-scores level off for large effects, so the size is only a lower bound.
+        text = f"To be found {POWER:.0%} of the time, a {effect} had to be {size} at the least."
     if edges.n_significant:
         return f"{text} Weaker ones may exist and have been missed."
     return f"{text} These data cannot tell whether weaker ones exist."
@@ -149,8 +154,8 @@ def _kinds(edges: Edges, found: pd.DataFrame, level: Results) -> Iterator[tuple[
         same = found["region_a"] == found["region_b"]
         intrinsic = found["kind"] == "intrinsic" if "kind" in found else False
         if level.coupling is None:
-            yield f"Largest {edges.unit}s between different regions", found[~(same | intrinsic)]
-        yield f"Largest same-region {edges.unit}s", found[same]
+            yield f"Largest links between different {node_of(edges)}s", found[~(same | intrinsic)]
+        yield f"Largest links of a {node_of(edges)} with itself", found[same]
 
 
 def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, sides: list[str]) -> Finding:
@@ -187,14 +192,14 @@ def _composition(edges: Edges) -> str:
     if not edges.n_significant or set(edges.regions_a).isdisjoint(edges.regions_b or ()):
         return ""
     same = int(_same_region(edges, edges.significant_entries()[0]).sum())
-    others = edges.n_significant - same
+    others, node = edges.n_significant - same, node_of(edges)
     if not others:
-        return " Each joins a region to itself."
+        return f" Each joins a {node} to itself."
     text = (
-        f" Of these, {same:,} {'joins' if same == 1 else 'join'} a region to itself and "
-        f"{others:,} {'joins' if others == 1 else 'join'} different regions"
+        f" Of these, {same:,} {'joins' if same == 1 else 'join'} a {node} to itself and "
+        f"{others:,} {'joins' if others == 1 else 'join'} different {node}s"
         if same
-        else " Each joins two different regions"
+        else f" Each joins two different {node}s"
     )
     if "kind" in edges.statistics.extra:
         kinds = edges.head(edges.n_significant)["kind"].value_counts()

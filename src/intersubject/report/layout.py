@@ -1,14 +1,15 @@
 """The page's sections: the standard ones, and those that an analysis adds."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+
+import pandas as pd
 
 from intersubject.report import charts, findings
 from intersubject.report.blocks import Block, Section, Table, Tests
 from intersubject.report.dataset import side_names
 from intersubject.report.ledger import quality_tables
-from intersubject.report.ranking import levels, main_tests, network_counts, unit_of
+from intersubject.report.ranking import further_tests, levels, main_tests, network_counts, unit_of
 from intersubject.report.sections import added_sections
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
@@ -115,11 +116,11 @@ def _further_tests(results: Results, added: list[Section]) -> Iterator[Section]:
         if isinstance(block, Tests)
         for edges in block.members.values()
     ]
-    families: dict[str, dict[str, Edges]] = defaultdict(dict)
-    for name, edges in results.tests.items():
-        if edges not in shown and edges is not results.edges:
-            family, _, member = name.partition(":") if ":" in name else ("", "", name)
-            families[family][member] = edges
+    families = {
+        family: unshown
+        for family, tests in further_tests(results).items()
+        if (unshown := {name: edges for name, edges in tests.items() if edges not in shown})
+    }
     regions = results.tables.get("regions")
     yield Section("scenes", "Scenes", list(_scenes(results, families)))
     lags = results.tables.get("lags", ())
@@ -131,7 +132,14 @@ def _further_tests(results: Results, added: list[Section]) -> Iterator[Section]:
         blocks.setdefault(family, []).append(Tests("", tests, regions, family))
     for family, parts in blocks.items():
         yield Section(f"{family}s", f"{family.capitalize()}s", parts)
-    yield Section("tests", "Further tests", [Tests(*test, regions) for test in single.items()])
+    yield Section("tests", "Further tests", list(_single_tests(single, regions)))
+
+
+def _single_tests(tests: dict[str, Edges], regions: pd.DataFrame | None) -> Iterator[Block]:
+    for name, edges in tests.items():
+        if not edges.n_significant:
+            yield f"{name}: {findings.outcome(edges)}"
+    yield from (Tests(name, edges, regions) for name, edges in tests.items() if edges.n_significant)
 
 
 def _scenes(results: Results, families: dict[str, dict[str, Edges]]) -> Iterator[Block]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from intersubject.report import dataset
-from intersubject.report.ranking import main_tests, network_counts, unit_of
+from intersubject.report.ranking import main_tests, network_counts, node_of, peers, unit_of
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.record import Source
@@ -39,7 +39,8 @@ def describe_methods(results: Results) -> tuple[list[str], list[str]]:
 
 def _data(results: Results) -> Iterator[str]:
     summary, subjects = results.summary, dataset.n_subjects(results)
-    noun, sizes = dataset.row_noun(results), [f"{dataset.n_regions(results.edges)} regions"]
+    noun, node = dataset.row_noun(results), node_of(results.edges)
+    sizes = [f"{dataset.n_regions(results.edges)} {node}s"]
     if recorded := dataset.row_counts(results).get("recorded"):
         runs = len(summary.get("runs") or ())
         sizes.append(counted(recorded, noun) + f" in {runs} runs" * (runs > 1))
@@ -49,7 +50,7 @@ def _data(results: Results) -> Iterator[str]:
     program = f"intersubject {summary.get('version') or ''}".strip()
     yield f"Data{whose} ({'; '.join(sizes)}) were analysed with {program}."
     if untested := int(results.edges.degree().isna().sum()):
-        yield f"Another {counted(untested, 'region')} could not be tested."
+        yield f"Another {counted(untested, node)} could not be tested."
     if trimmed := sum(summary.get("trimmed") or ()):
         yield f"Runs were trimmed at their start ({counted(trimmed, noun)} over all runs)."
     yield from summary.get("steps", ())
@@ -66,6 +67,8 @@ def _clusters(level: Results) -> Iterator[str]:
 def _tests(level: Results) -> Iterator[str]:
     tests = main_tests(level)[::-1]
     for edges in tests:
+        yield from edges.record.methods()
+    for edges in peers(level).values():
         yield from edges.record.methods()
     yield from level.question.methods(level)
     for edges in tests:

@@ -1,11 +1,15 @@
 """Which tests the page leads with, and the order of their findings."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation
+
+_FAMILIES = ("scene", "coupling", "contrast", "lag")
 
 
 def levels(results: Results) -> list[Results]:
@@ -19,6 +23,37 @@ def levels(results: Results) -> list[Results]:
 def main_tests(level: Results) -> list[Edges]:
     """Return a level's couplings, if it has them, and then its main test."""
     return [level.edges] if level.coupling is None else [level.coupling, level.edges]
+
+
+def further_tests(results: Results) -> dict[str, dict[str, Edges]]:
+    """Return the tests named `FAMILY:NAME` by family and name, and the others under "".
+
+    A test that is the main one under another name is left out.
+    """
+    families: dict[str, dict[str, Edges]] = defaultdict(dict)
+    for name, edges in results.tests.items():
+        family, colon, member = name.partition(":")
+        if colon and family in _FAMILIES:
+            families[family][member] = edges
+        elif not _same_test(edges, results.edges):
+            families[""][name] = edges
+    return families
+
+
+def peers(results: Results) -> dict[str, Edges]:
+    """Return the main test's equals, such as a model's other terms, if it is one of `tests`."""
+    listed = any(_same_test(edges, results.edges) for edges in results.tests.values())
+    return further_tests(results)[""] if listed else {}
+
+
+def _same_test(first: Edges, second: Edges) -> bool:
+    scores = first.statistics.zscore, second.statistics.zscore
+    return first.record == second.record and np.array_equal(*scores, equal_nan=True)
+
+
+def node_of(edges: Edges) -> str:
+    """Return what a test's ends are."""
+    return getattr(edges.record, "node", "region")
 
 
 def network_counts(level: Results, edges: Edges) -> pd.DataFrame | None:
