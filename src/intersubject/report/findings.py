@@ -115,7 +115,7 @@ def sensitivity(results: Results) -> str:
         size += f" ({sizes[-1]:.2g} for a {node_of(edges)} with itself)"
     effect = edges.record.effect.name
     text = (
-        f"A {effect} of {size} would have been found {POWER:.0%} of the time, even as the only one."
+        f"A {effect} of {size} would have been found {POWER:.0%} of the time."
     )
     if edges.record.resampled:
         # Resampled z-scores level off for large effects, so the size is only a lower bound.
