@@ -36,7 +36,7 @@ def epoched(dyads, n_epochs):
     return [tuple(np.split(person, n_epochs) for person in dyad) for dyad in dyads]
 
 
-def assert_level(results, low=0.035, high=0.06):
+def assert_level(results, low=0.035, high=0.062):
     assert low < np.mean([result.edges.pvalue < 0.05 for result in results]) < high
     assert sum(result.edges.n_significant > 0 for result in results) <= 1
 

@@ -1,5 +1,7 @@
 """Edges drawn between two scalps."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -54,10 +56,14 @@ def plot_scalps(
         for channel in list(dict.fromkeys(linked))[:_MOST_LABELS]:
             if np.isfinite(places[channel]).all():
                 ax.plot(*places[channel], "o", ms=4.5, color=style.INK)
-                offset = {"xytext": (0, -4), "textcoords": "offset points", "va": "top"}
+                offset: dict[str, Any] = {
+                    "xytext": (0, -4),
+                    "textcoords": "offset points",
+                    "va": "top",
+                }
                 label = style.shortened([names[channel]], 12)[0]
                 ax.annotate(label, places[channel], ha="center", **offset, **style.VERBATIM)
-    _draw_edges(ax, *ends, effects[:_MOST_EDGES])
+    _draw_edges(ax, ends[0], ends[1], effects[:_MOST_EDGES])
     if not len(effects):
         style.say_empty(ax)
     elif (edges.statistics.effect < 0).any():

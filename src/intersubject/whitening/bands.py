@@ -23,7 +23,7 @@ from intersubject.thresholds.dyads import (
 )
 from intersubject.whitening import gaps, spectrum
 from intersubject.whitening.axes import principal_axes
-from intersubject.whitening.outliers import taming_weights
+from intersubject.whitening.outliers import huber_weights
 from intersubject.whitening.segments import invert, transform
 
 Band = tuple[float, float]
@@ -114,7 +114,7 @@ def tamed(rows: np.ndarray, present: Flags) -> np.ndarray:
     rows = unit_channels(rows * present[..., None], present)
     real = rows[present].view(np.float32)
     weights = np.zeros(present.shape, np.float32)
-    weights[present] = taming_weights(real, principal_axes([real]), LOUD_DEVIATIONS)
+    weights[present] = huber_weights(real, principal_axes([real]), LOUD_DEVIATIONS)
     return rows * weights[..., None]
 
 

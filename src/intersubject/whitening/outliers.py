@@ -79,7 +79,3 @@ def _stands_out(energy: Floats, least_ratio: float, deviations: float) -> Flags:
         return energy > 0
     low, middle, high = np.log(np.quantile(energy[energy > 0], [0.25, 0.5, 0.75]))
     return energy > np.exp(middle + max(np.log(least_ratio), deviations * (high - low) / 1.35))
-
-
-# Until bands.py has followed the new name.
-taming_weights = huber_weights

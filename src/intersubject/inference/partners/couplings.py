@@ -131,7 +131,8 @@ def _across_dyads(whole: list[np.ndarray], own: list[np.ndarray], present: Flags
         for rows in own
     ]
     found = _matched(*roles)
-    strangers = _strangers(roles, present, found.sums, STRANGERS_A_DYAD)
+    affordable = CHEAP_PRODUCTS // (present.size * found.sums[0].size)
+    strangers = _strangers(roles, present, found.sums, max(STRANGERS_A_DYAD, affordable))
     if len(present) < FEWEST_DYADS:
         strangers = _without_echoes(strangers, own)
     noise = roles if own[0] is whole[0] else [Profiles.of(task.centred(w, present)) for w in whole]
@@ -174,8 +175,7 @@ def _without_echoes(strangers: Strangers, uncentred: list[np.ndarray]) -> Strang
 def _strangers(roles: list[Profiles], present: Flags, sums: np.ndarray, least: int) -> Strangers:
     """Pair each centred unit with at least `least` others, as far as there are any."""
     n_units, counts = len(present), present.sum(axis=0)
-    affordable = CHEAP_PRODUCTS // (present.size * sums[0].size)
-    n_shifts = min(max(-(-STRANGER_PAIRS // n_units), least, affordable), n_units - 1)
+    n_shifts = min(max(-(-STRANGER_PAIRS // n_units), least), n_units - 1)
     # Centring spreads the real pairs' mean product over the others, with the opposite sign.
     mean = sums.sum(axis=0) / counts[counts > 1].sum()
     spread = present / (counts - 1).clip(1)

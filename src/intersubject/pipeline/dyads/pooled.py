@@ -30,7 +30,8 @@ def pooled_edges(lag: int, dyads: Dyads, population: bool, rates: Rates) -> Edge
         data = [values[:, np.isin(own, common)] for values, own, common in sides]
         parts.append(replace(dyad.rows, data=data))
     redundant = tuple(name for dyad in each for name in dyad.redundant)
-    prepared = Prepared(dyads, DYADS, pool(parts), (first, second), redundant)
+    rare = tuple(name for dyad in each for name in dyad.rare)
+    prepared = Prepared(dyads, DYADS, pool(parts), (first, second), redundant, rare)
     edges, fit = conditional_graphs(prepared, rates)
     if not population:
         return edges
