@@ -44,7 +44,10 @@ def with_normal_scores(study: Study, channels: Collection[Channel]) -> Study:
 
 def _skewed(study: Study) -> Iterator[Channel]:
     for role, (values, names) in enumerate(zip(study.data, study.regions, strict=True)):
-        if (columns := np.flatnonzero(np.fmin.reduce(values, axis=0) >= 0)).size:
+        # A few rows rule out most channels.
+        columns = np.flatnonzero(~(values[:: len(values) // 50 + 1] < 0).any(axis=0))
+        columns = columns[np.fmin.reduce(values[:, columns], axis=0) >= 0]
+        if columns.size:
             low, middle, high = np.nanquantile(values[:, columns], SKEW_QUANTILES, axis=0)
             yield from (
                 (role, names[i]) for i in columns[high - middle > SKEWED_TAIL * (middle - low)]

@@ -111,11 +111,12 @@ def complex_rows(values: Floats, length: int, band: Band) -> tuple[np.ndarray, I
 
 def tamed(rows: np.ndarray, present: Flags) -> np.ndarray:
     """Scale down the loudest moments of real or complex rows, and give channels unit variance."""
-    rows = unit_channels(rows * present[..., None], present)
-    real = rows[present].view(np.float32)
+    rows = unit_channels(rows * present[..., None].astype(np.float32), present)
+    real = rows.reshape(present.size, -1).compress(present.ravel(), axis=0).view(np.float32)
     weights = np.zeros(present.shape, np.float32)
     weights[present] = huber_weights(real, principal_axes([real]), LOUD_DEVIATIONS)
-    return rows * weights[..., None]
+    rows *= weights[..., None]
+    return rows
 
 
 def unit_channels(rows: np.ndarray, present: Flags) -> np.ndarray:
@@ -132,7 +133,8 @@ def _cosine_coefficients(runs: Runs) -> Iterator[tuple[Indices, int, Floats]]:
     for length in np.unique(ends[ends > 0]).tolist():
         chosen = np.flatnonzero(ends == length)
         values = runs.values[chosen, :length]
-        gaps.bridge(values, ~runs.present[chosen, :length])
+        if (absent := ~runs.present[chosen, :length]).any():
+            gaps.bridge(values, absent)
         yield chosen, length, transform(values, axis=1)
 
 
@@ -162,8 +164,9 @@ def _whitening_gain(coefficients: Floats, band: Band) -> Floats:
 def _tapered_power(coefficients: Floats, steps: Indices) -> Floats:
     """Return the power under a Hann taper, which lacks what has only leaked from a run's ends."""
     last = coefficients.shape[1] - 1
-    beside = coefficients[:, abs(steps - 2)] + coefficients[:, last - abs(last - steps - 2)]
-    return spectrum.row_energy(coefficients[:, steps] - beside / 2).mean(axis=0) / 1.5
+    mirrored = last - abs(last - abs(np.arange(steps[0] - 2, steps[-1] + 3)))
+    wide = coefficients.take(mirrored, axis=1)
+    return spectrum.row_energy(wide[:, 2:-2] - (wide[:, :-4] + wide[:, 4:]) / 2).mean(axis=0) / 1.5
 
 
 def _running_median(values: Floats) -> Floats:

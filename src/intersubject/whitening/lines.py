@@ -32,12 +32,13 @@ def find_lines(people: Sequence[Floats], run_lengths: Sequence[int], tr: float |
     coherence = _Coherence()
     for person in people:
         step = -(-person.shape[1] // limits.MOST_SEARCHED_CHANNELS)
-        coefficients = _sphered(person[:, ::step][rows], allowed)
+        coefficients = _sphered(person[:, ::step].take(rows, axis=0), allowed)
         power = row_energy(coefficients.view(np.float32)) + _TINY
         level = _higher_side(power.mean(axis=1))
         carriers += _steadily_loud(power, level)
         height += (power.mean(axis=1) / level - 1).clip(0)
-        coherence.add(coefficients / np.sqrt(level).astype(np.float32)[:, None, None], level)
+        coefficients *= (level**-0.5).astype(np.float32)[:, None, None]
+        coherence.add(coefficients, level)
     loud = carriers >= max(limits.LINE_CARRIERS * len(people), 2)
     faint, size = coherence.peaks()
     # Where a line is coherent, that shows its place free of the background.
@@ -115,18 +116,23 @@ def _sphered(stretches: Floats, allowed: Flags) -> np.ndarray:
 
     A line that is faint in every channel can be loud in their differences, which the tests use.
     """
-    steps = np.diff(stretches, axis=1, append=stretches[:, -1:])
+    steps = np.zeros(stretches.shape, np.float32)
+    np.subtract(stretches[:, 1:], stretches[:, :-1], out=steps[:, 1:])
     steps[np.isnan(steps)] = 0
-    sizes = np.sqrt(np.einsum("stc,stc->c", steps, steps, dtype=float))
-    window = np.hanning(steps.shape[1])[:, None] / np.where(sizes > 0, sizes, np.inf)
-    coefficients = fft.rfft((steps * window).astype(np.float32), axis=1).swapaxes(0, 1)
+    sizes = np.abs(steps[:, ::7]).mean(axis=(0, 1))
+    steps *= (np.hanning(steps.shape[1])[:, None] / np.where(sizes > 0, sizes, np.inf)).astype(
+        np.float32
+    )
+    coefficients = np.ascontiguousarray(fft.rfft(steps, axis=1).swapaxes(0, 1))
     # Every frequency gets the same say in the covariance, so that a line cannot hide itself.
     sample = coefficients[allowed]
-    sample /= np.linalg.norm(sample.reshape(len(sample), -1), axis=1)[:, None, None] + _TINY
+    energy = row_energy(sample.reshape(len(sample), -1).view(np.float32))
+    sample *= ((energy + _TINY) ** -0.5).astype(np.float32)[:, None, None]
     sample = sample.reshape(-1, sample.shape[2])
     variances, axes = np.linalg.eigh((sample.conj().T @ sample).real.astype(float))
     kept = variances > limits.EMPTY_VARIANCE * variances.mean()
-    return coefficients @ (axes / np.sqrt(np.where(kept, variances, np.inf))).astype(np.complex64)
+    sphering = (axes / np.sqrt(np.where(kept, variances, np.inf))).astype(np.complex64)
+    return (coefficients.reshape(-1, len(axes)) @ sphering).reshape(coefficients.shape)
 
 
 def _higher_side(values: Floats, summary: Callable[..., Floats] = np.median) -> Floats:
@@ -135,7 +141,7 @@ def _higher_side(values: Floats, summary: Callable[..., Floats] = np.median) -> 
     # Beyond the ends there is nothing, so that a line there is not compared with its own mirror.
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, far), 2 * far + 1)
     below, above = windows[:, : far - near + 1], windows[:, far + near :]
-    return np.maximum(summary(below, axis=1), summary(above, axis=1))
+    return summary(np.stack([below, above]), axis=2).max(axis=0)
 
 
 def _centre(power: Floats, step: int) -> float:

@@ -88,7 +88,8 @@ def _present(values: Floats) -> Flags:
 
 def _complete(values: Floats) -> Flags:
     """Return the channels that have a value wherever any has."""
-    return np.isnan(values).sum(axis=0) == (~_present(values)).sum()
+    missing = np.isnan(values)
+    return ~missing[_present(values)].any(axis=0) if missing.any() else ~missing[0]
 
 
 def _chromophore(name: str) -> str:

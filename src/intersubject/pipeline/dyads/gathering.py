@@ -50,11 +50,14 @@ def values_table(parts: Sequence[Values], edges: Edges, column: str) -> pd.DataF
     most = min(max(MOST_DYAD_VALUES // sum(len(part.dyads) for part in parts), 1), found.n_tests)
     chosen = np.sort(np.argsort(found.pvalue, kind="stable")[:most])
     first, second = (axis[chosen] for axis in found.index)
+    names = {
+        "region_a": pd.Index(edges.regions_a)[first],
+        "region_b": pd.Index(edges.regions_b)[second],
+    }
     tables = []
     for values, dyads, labels in parts:
         each, entries = np.divmod(np.arange(len(dyads) * most), most)
         table = {"dyad": pd.Index(dyads).take(each), **labels}
-        table["region_a"] = pd.Index(edges.regions_a).take(first[entries])
-        table["region_b"] = pd.Index(edges.regions_b).take(second[entries])
+        table |= {side: own.take(entries) for side, own in names.items()}
         tables.append(pd.DataFrame(table | {column: values[:, first, second].ravel()}))
     return pd.concat(tables, ignore_index=True)
