@@ -14,7 +14,7 @@ import numpy as np
 
 from intersubject.arrays import Flags, Floats
 from intersubject.parallel import parallel_map
-from intersubject.thresholds.maps import ALIGNMENT_GAIN, MOST_ALIGNMENT_ROUNDS
+from intersubject.thresholds.maps import ALIGNMENT_CHANGE, MOST_ALIGNMENT_ROUNDS
 
 _POWER_STEPS = 3
 _EXTRA_DIRECTIONS = 10
@@ -68,25 +68,24 @@ def fit_shared_response(
     counts = present.sum(axis=1) * np.array([scores.shape[1] for scores in subjects])
     response = _start(subjects, n_components)
     uncertainty: Floats = np.zeros(len(response))
-    n_rounds, before = 0, np.inf
-    while True:
-        n_rounds += 1
+    for n_rounds in range(1, MOST_ALIGNMENT_ROUNDS + 1):
         products = run(_product, subjects, response)
         prior = _prior(products, pooling) if pooling else None
-        maps = run(_maps, products, prior)
-        # Σ tr(W_iᵀ X_iᵀ S), whose square over ‖S‖² is proportional to the variance explained.
-        matched = np.array([np.vdot(w, b) for w, b in zip(maps, products, strict=True)], float)
+        fit = SharedFit(run(_maps, products, prior), response, prior, n_rounds)
+        scores = np.array(run(_project, list(zip(subjects, fit.maps, strict=True))))
+        matched = np.einsum("itk,tk->i", scores, response, dtype=float)
         power = np.einsum("tk,tk->t", response, response, dtype=float)
-        explained = matched.sum() ** 2 / power.sum()
-        if (
-            abs(explained - before) < ALIGNMENT_GAIN * explained
-            or n_rounds == MOST_ALIGNMENT_ROUNDS
-        ):
-            return _oriented(SharedFit(maps, response, prior, n_rounds), pooling > 0)
-        before = explained
         noise = 1 + (present @ (power + uncertainty) - 2 * matched) / counts
-        scores = run(_project, list(zip(subjects, maps, strict=True)))
         response, uncertainty = _expected(scores, present, noise, response, uncertainty)
+        if _change(fit.response, response) < ALIGNMENT_CHANGE:
+            break
+    return _oriented(fit, pooling > 0)
+
+
+def _change(old: Floats, new: Floats) -> float:
+    """Return the share of the new response's variance that the old one's components do not span."""
+    spanned = np.linalg.qr(old)[0].T @ new
+    return float(1 - np.vdot(spanned, spanned) / np.vdot(new, new))
 
 
 def _start(subjects: Sequence[Floats], n_components: int) -> Floats:
@@ -107,7 +106,7 @@ def _start(subjects: Sequence[Floats], n_components: int) -> Floats:
 
 
 def _expected(
-    scores: Sequence[Floats], present: Flags, noise: Floats, response: Floats, uncertainty: Floats
+    scores: Floats, present: Flags, noise: Floats, response: Floats, uncertainty: Floats
 ) -> tuple[Floats, Floats]:
     """Return the response's posterior mean, on its principal axes, and each row's total variance.
 

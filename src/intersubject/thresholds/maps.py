@@ -13,8 +13,8 @@ Brains in a standard space roughly correspond, and a short recording leaves a su
 noisy. Where voxels do not correspond, the mean map is near zero and changes little.
 """
 
-ALIGNMENT_GAIN = 0.003
-"""Alignment stops once a round raises the shared variance by less than this share.
+ALIGNMENT_CHANGE = 0.001
+"""Alignment stops once less than this share of the shared response's variance is new in a round.
 
 Weak signal needs the rounds up to here. Later ones do not help to match held-out segments.
 """
