@@ -6,6 +6,7 @@ differs, and of several that apply, the one with the most entities wins.
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,6 +36,14 @@ def applicable(candidates: Mapping[Key, Entities], scan: Entities) -> list[list[
 def closest(candidates: Mapping[Key, Entities], scan: Entities) -> list[Key]:
     """The candidates that name a scan most closely: none, one, or several that tie."""
     return next(iter(applicable(candidates, scan)), [])
+
+
+def by_owner(candidates: Mapping[Key, Entities]) -> dict[str | None, dict[Key, Entities]]:
+    """Candidates by the subject whom they name, or under None, so that few need be tried."""
+    owned: dict[str | None, dict[Key, Entities]] = defaultdict(dict)
+    for candidate, named in candidates.items():
+        owned[person(named["sub"]) if "sub" in named else None][candidate] = named
+    return owned
 
 
 class Companions:

@@ -12,7 +12,7 @@ from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.io.bids import Entities, extension, loose_entities, parse_entities, stem
 from intersubject.io.cells import is_text
-from intersubject.io.companions import SCAN, applicable
+from intersubject.io.companions import SCAN, applicable, by_owner
 from intersubject.io.ledger import Dropped
 from intersubject.io.names import person
 from intersubject.io.recording import Recording, reading
@@ -76,21 +76,21 @@ def by_name(
     if not len(items) or not all(isinstance(item, str | PathLike) for item in items):
         return given, []
     names = {Path(item): _entities(Path(item), subjects) for item in items}
-    owners = {person(named["sub"]) for named in names.values() if "sub" in named}
-    known = {n for n in subjects if person(n) in owners or n.startswith("sub-")}
-    scans = {
-        (subject, index): _scan(run) | ({"sub": subject} if known else {})
-        for subject, runs in subjects.items()
+    owned = by_owner(names)
+    # Subjects who are not named as the files are can only be told by their order.
+    known = any(person(name) in owned or name.startswith("sub-") for name in subjects)
+    ranks = {
+        (name, index): applicable(owned[None] | owned[person(name)] if known else names, _scan(run))
+        for name, runs in subjects.items()
         for index, run in enumerate(runs)
     }
-    ranks = {place: applicable(names, scan) for place, scan in scans.items()}
     for (subject, index), ranked in ranks.items():
         if not ranked:
             raise InputError(
                 f"no {what} file names {subjects[subject][index].source}; those given are like "
                 f"{Path(items[0]).name}"
             )
-    if all(len(ranked) == 1 and len(ranked[0]) == len(names) for ranked in ranks.values()):
+    if all(len(ranked[0]) == len(names) for ranked in ranks.values()):
         return given, []  # Names settle nothing, so the order does.
     files: dict[str, list[Path]] = {subject: [] for subject in subjects}
     for (subject, index), ranked in ranks.items():

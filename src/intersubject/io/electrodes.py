@@ -19,7 +19,7 @@ from intersubject.wording import one_line
 # EDF and others have no channel types, so MNE takes these for EEG.
 _NOT_BRAIN = re.compile(
     r"([hv]?eog|ecg|ekg|emg|gsr|eda|resp|trig(ger)?|status|mark(er)?|event|sti|counter"
-    r"|time(stamp)?|acc(el)?|gyro)s?(\d+|[ _.-].*|[lruxyz])?",
+    r"|time(stamp)?|acc(?=.?[xyz])|accel|gyro)s?(\d+|[ _.-].*|[lruxyz])?",
     re.IGNORECASE,
 )
 _HAEMOGLOBIN = (
@@ -184,7 +184,7 @@ def _epochs(item: Any) -> list[Epoch]:
             number=int(number),
             n_events=len(item.drop_log),
             start=float(sample / rate + item.tmin) if timed else None,
-            event=events[code],
+            event=events.get(code, str(code)),
             session=item.info["meas_date"],
         )
         for number, (sample, _, code) in zip(item.selection, item.events.tolist(), strict=True)

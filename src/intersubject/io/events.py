@@ -1,6 +1,5 @@
 """Find each run's table of events, and read it."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -13,7 +12,7 @@ import pandas as pd
 from intersubject.errors import InputError
 from intersubject.io.bids import Entities, entity, extension, loose_entities, stem
 from intersubject.io.cells import is_text
-from intersubject.io.companions import SCAN, closest
+from intersubject.io.companions import SCAN, by_owner, closest
 from intersubject.io.ledger import Dropped, InputFile
 from intersubject.io.lines import TEXT, WORKBOOKS, passed_over
 from intersubject.io.names import natural_key, person
@@ -109,18 +108,13 @@ def _by_name(
     # Tables that say nothing of the run are inherited, unless there is plainly one for each.
     if len(runs) == len(names) > 1 and all(named == names[0] for named in names.values()):
         return None
-    by_owner: dict[str, dict[int, Entities]] = defaultdict(dict)
-    for index, named in names.items():
-        if "sub" in named:
-            by_owner[person(named["sub"])][index] = named
-    # Anyone without tables of their own inherits the common ones.
-    common = {index: named for index, named in names.items() if "sub" not in named}
-    people = set(map(person, subjects))
-    if people.isdisjoint(by_owner):
-        people |= by_owner.keys()
+    owned, people = by_owner(names), set(map(person, subjects))
+    if people.isdisjoint(owned):
+        people |= {who for who in owned if who is not None}
     chosen = []
     for name, run in runs.items():
-        each = (closest(common | by_owner[who], run | {"sub": who}) for who in people)
+        # Anyone without tables of their own inherits the common ones.
+        each = (closest(owned[None] | owned[who], run | {"sub": who}) for who in people)
         if not (own := sorted({index for found in each for index in found})):
             wanted = "_".join(f"{key}-{value}" for key, value in run.items()) or name
             listed = first_few((Path(item).name for item in items), 4)

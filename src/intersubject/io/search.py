@@ -73,7 +73,8 @@ def search(
     for path in reasons.keys() - set(chosen):
         reasons[path] = reasons[path] or f"files like {chosen[0].name} are read instead"
     reasons |= dict.fromkeys(_other_formats(chosen), "it is read in another format")
-    reasons |= dict.fromkeys(others, "only folders named sub-* are searched")
+    unsearched = [one for one in others if any(_is_candidate(p, reserved) for p in _walk(one))]
+    reasons |= dict.fromkeys(unsearched, "only folders named sub-* are searched")
     return [path for path in chosen if not reasons[path]], files_left_out(reasons), subjects
 
 
@@ -135,7 +136,7 @@ def _one_kind(nested: list[Path], flat: list[Path], image_format: str | None) ->
 def _alike(paths: list[Path]) -> list[Path]:
     """In a plain folder, leave out what is named and saved unlike the recordings."""
     paths = [path for path in paths if extension(path) != ".nii"] or paths
-    named = [path for path in paths if "sub" in entities(path)]
+    named = {path for path in paths if "sub" in entities(path)}
     if len(named) > max(1, len(paths) / 2):
         return [path for path in paths if path.name.lower().startswith("sub") or path in named]
     (usual, shape), count = Counter((extension(p), _shape(p)) for p in paths).most_common(1)[0]

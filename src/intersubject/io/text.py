@@ -1,26 +1,21 @@
 """Find the table in a text file: its separator, its header and its rows."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
-import numpy as np
 import pandas as pd
 
 from intersubject.errors import InputError
 from intersubject.io.cells import (
     MISSING,
     are_labels,
-    has_decimal_commas,
     is_number,
     is_text,
-    to_value,
 )
-from intersubject.io.clocks import is_evenly_spaced
+from intersubject.io.grid import as_frame, is_bare, split_line, uncommented
 from intersubject.io.lines import COMMENT, SEPARATORS
 
 # The layout is judged from a corner of the table, so that it costs the same for any file.
@@ -51,15 +46,16 @@ def parse_table(text: str, source: str, header: bool | None, *, afni: bool = Fal
     if afni:
         lines = {number: _unindented(line) for number, line in lines.items() if line.strip()}
     numbers = [number for number, line in lines.items() if not COMMENT.match(line)]
-    filled = [number for number in numbers if not _is_bare(lines[number])]
+    filled = [number for number in numbers if not is_bare(lines[number])]
     samples = [lines[number] for number in filled[len(filled) // 2 :][:3] + filled[-2:-1]]
-    separator = max(SEPARATORS, key=lambda option: _fit(samples, option))
-    typical = [_split(line, separator) for line in samples]
+    present = [one for one in SEPARATORS if one == "\t" or any(one in line for line in samples)]
+    separator = max(present, key=lambda option: _fit(samples, option))
+    typical = [split_line(line, separator) for line in samples]
     width = Counter(map(len, typical)).most_common(1)[0][0] if typical else 0
     texts = max((sum(map(is_text, row[:_CORNER])) for row in typical), default=0)
 
     def split(number: int) -> list[str]:
-        return _split(lines[number], separator)
+        return split_line(lines[number], separator)
 
     start = next((n for n in numbers if _is_data(split(n), width, texts)), None)
     if start is None:
@@ -77,8 +73,9 @@ def parse_table(text: str, source: str, header: bool | None, *, afni: bool = Fal
     while width > 1 and (note := _closing_note(body, split, width, texts)):
         del body[body.index(note) :]
 
-    top = [n for n in body[: 4 * _CORNER] if not _is_bare(lines[n])]
-    corner = [split(number)[:_CORNER] for number in top[: _CORNER if width < _CORNER else 8]]
+    top = [n for n in body[: 4 * _CORNER] if not is_bare(lines[n])]
+    starts = [lines[n][: 100 * _CORNER] for n in top[: _CORNER if width < _CORNER else 8]]
+    corner = [split_line(line, separator)[:_CORNER] for line in starts]
     may_be_header = (
         header is not False and corner and (named is None or COMMENT.match(lines[named]))
     )
@@ -87,31 +84,11 @@ def parse_table(text: str, source: str, header: bool | None, *, afni: bool = Fal
     if not corner:
         raise InputError(f"{source}: the file has a header but no rows")
     rows = {number: lines[number] for number in body}
-    unused = [n for n, line in lines.items() if n not in rows and n != named and not _is_bare(line)]
+    unused = [n for n, line in lines.items() if n not in rows and n != named and not is_bare(line)]
     if width == 1:
         rows = _with_empty_cells(rows, lines)
-    frame = _framed(rows, None if named is None else lines[named], separator, width, source)
+    frame = as_frame(rows, None if named is None else lines[named], separator, width, source)
     return Table(frame, named is not None, corner, unused)
-
-
-def _framed(
-    rows: dict[int, str], header: str | None, separator: str, width: int, source: str
-) -> pd.DataFrame:
-    if again := [number for number, line in rows.items() if line == header]:
-        raise InputError(
-            f"{source}: line {again[0]} repeats the header; keep each run in its own file"
-        )
-    frame = _values(rows, separator, width, source)
-    if header is not None:
-        frame.columns = pd.Index(_names(header, separator, frame, source), dtype=object)
-        return _without_padding(frame)
-    first = next(line for line in rows.values() if not _is_bare(line))
-    padded = width > 1 and not _split(first, separator)[-1] and frame[width - 1].isna().all()
-    return frame.iloc[:, :-1] if padded else frame
-
-
-def _is_bare(line: str) -> bool:
-    return not line[:1].isalnum() and not line.strip('\t;,|" ')
 
 
 def _closing_note(
@@ -131,7 +108,7 @@ def _with_empty_cells(rows: dict[int, str], lines: dict[int, str]) -> dict[int, 
 
 def _lines(text: str) -> dict[int, str]:
     """The lines that hold anything, by number. A cell wrapped within quotes is on one line."""
-    lines = text.splitlines()
+    lines = text.splitlines() if "\r" in text else text.split("\n")
     for index in range(len(lines) if '"' in text else 0):
         if lines[index].count('"') % 2:
             # The quotes close in the first line that has an odd number of them again.
@@ -148,16 +125,9 @@ def _unindented(line: str) -> str:
     return re.sub(r"^#\s+", "#", line.strip())
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = line.replace("\t", " ").strip()
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
 def _fit(lines: Sequence[str], separator: str) -> int:
     """How well a separator cuts lines into numbers."""
-    rows = [_split(line[:400], separator)[:_CORNER] for line in lines]
+    rows = [split_line(line[:400], separator)[:_CORNER] for line in lines]
     merit = sum(2 * is_number(cell) - is_text(cell) + (not cell) for row in rows for cell in row)
     return merit - 10 * sum(_is_cut_wrongly(row, separator) for row in rows)
 
@@ -202,21 +172,16 @@ def _starts_with_labels(corner: list[list[str]], source: str) -> bool:
     return labels
 
 
-def _uncommented(line: str, separator: str) -> list[str]:
-    if not COMMENT.match(line):
-        return _split(line, separator)
-    cells = _split(re.sub(r"^\s*#[ ]*", "", line), separator)
-    return [cell.removeprefix("#") for cell in cells]
-
-
 def _header_line(above: dict[int, str], separator: str, width: int, source: str) -> int | None:
     """Which of the lines above the numbers names their columns."""
-    names = {n: [c for c in _uncommented(line, separator) if c] for n, line in above.items()}
+    names = {n: [c for c in uncommented(line, separator) if c] for n, line in above.items()}
     written = [n for n in above if not COMMENT.match(above[n])]
     full = [n for n in written if len(names[n]) > width / 2]
     if not full:
         return next((n for n in reversed(above) if width - 1 <= len(names[n]) <= width > 1), None)
-    fitting = [n for n in full if abs(len(_split(above[n], separator)) - width) <= 1] or full[-1:]
+    fitting = [n for n in full if abs(len(split_line(above[n], separator)) - width) <= 1] or full[
+        -1:
+    ]
     distinct = [n for n in fitting if len(set(names[n])) == len(names[n])] or fitting[-1:]
     fullest = [n for n in distinct if len(names[n]) == max(len(names[m]) for m in distinct)]
     if len(fullest) > 1 and width > 1 and fullest[-1] - fullest[-2] == 1:
@@ -224,68 +189,3 @@ def _header_line(above: dict[int, str], separator: str, width: int, source: str)
             f"{source}: lines {fullest[-2]} and {fullest[-1]} both look like the header; keep one"
         )
     return fullest[-1]
-
-
-def _names(line: str, separator: str, frame: pd.DataFrame, source: str) -> list[str]:
-    names = _uncommented(line, separator)
-    width = frame.shape[1]
-    while len(names) > width and not names[-1]:
-        names.pop()
-    if len(names) == width - 1:
-        first = frame.iloc[:, 0]
-        counted = first.dtype.kind != "f" or is_evenly_spaced(first.to_numpy())
-        if frame.iloc[:, -1].isna().all() and not counted:
-            names.append("")
-        elif counted or (first.is_unique and not (first % 1).any()):
-            names.insert(0, "")  # R leaves its column of row names out of the header.
-    if len(names) != width:
-        raise InputError(
-            f"{source}: the header has {len(names)} names but the rows have {width} cells"
-        )
-    # A header saved with the numbers, as by `numpy.savetxt`, spells region 1 as 1.000e+00.
-    return [
-        f"{float(name):.12g}" if re.fullmatch(r"\d+\.0+|\d(\.\d+)?[eE]\+\d+", name) else name
-        for name in names
-    ]
-
-
-def _values(rows: dict[int, str], separator: str, width: int, source: str) -> pd.DataFrame:
-    with suppress(ValueError):
-        # Plain numbers, as pipelines write them, need no look at each cell.
-        plain = [line.replace("n/a", "nan") for line in rows.values()]
-        values = np.loadtxt(plain, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
-        return pd.DataFrame(values, index=list(rows), copy=False)
-    cells = [_fill(_split(line, separator), width, number, source) for number, line in rows.items()]
-    decimal_commas = has_decimal_commas(
-        [row for row in cells if "," in "".join(row)][:50] + cells[:5], source
-    )
-    columns = [_column(column, decimal_commas) for column in zip(*cells, strict=True)]
-    return pd.DataFrame(dict(enumerate(columns)), index=list(rows))
-
-
-def _fill(row: list[str], width: int, number: int, source: str) -> list[str]:
-    if not any(row):
-        return [""] * width
-    if len(row) < width or any(row[width:]):
-        cause = "; the file may be truncated" if len(row) < width else ""
-        raise InputError(
-            f"{source}: line {number} has {len(row)} cells but others have {width}{cause}"
-        )
-    return row[:width]
-
-
-def _column(cells: Sequence[str], decimal_commas: bool) -> np.ndarray:
-    written = "".join(cells)
-    decimal_commas = decimal_commas and "," in written
-    if not decimal_commas and "_" not in written:
-        with suppress(ValueError):
-            return np.array([cell or "nan" for cell in cells], float)
-    values = [to_value(cell, decimal_commas) for cell in cells]
-    return np.array(values, object if any(isinstance(value, str) for value in values) else float)
-
-
-def _without_padding(frame: pd.DataFrame) -> pd.DataFrame:
-    """Remove the nameless, empty columns that spreadsheets and trailing separators leave."""
-    nameless = np.flatnonzero(frame.columns == "")
-    empty = [column for column in nameless if frame.iloc[:, column].isna().all()]
-    return frame.iloc[:, np.delete(np.arange(frame.shape[1]), empty)] if empty else frame

@@ -1,8 +1,8 @@
 """Notice one person given twice, under different processing or shifted in time.
 
 A sample of each subject's rows and regions is screened in two ways: row for row, and by the
-patterns at its sharpest changes, which a shift moves but does not alter. Only the likeliest suspect
-of each is then compared with everyone at every shift, so the cost stays below a pass over the data.
+patterns at its sharpest changes, which a shift moves but does not alter. Only the likeliest pair
+of each screen is then compared at every shift, so the cost stays near that of a pass over the data.
 """
 
 from collections.abc import Sequence
@@ -58,17 +58,16 @@ def _find_copy(blocks: Sequence[Floats]) -> tuple[int, int, int, float] | None:
     if many:
         sample -= (sample @ np.full(len(columns), 1 / len(columns), sample.dtype))[..., np.newaxis]
     screens = sample.reshape(len(sample), 1, -1), _landmarks(sample)
-    for suspect in sorted({who for patterns in screens for who in _likeliest(patterns)}):
-        profiles, shifts = _profiles(sample, suspect)
-        peaks = profiles.max(axis=1)
-        other = int(peaks.argmax())
-        shift = int(shifts[profiles[other].argmax()])
-        background = profiles[other, np.abs(shifts - shift) > n_rows // 16]
-        if peaks[other] < limits.PEAK_TO_BACKGROUND * np.sqrt(np.mean(background**2)):
+    for pair in sorted({_likeliest(patterns) for patterns in screens} - {()}):
+        (_, profile), shifts = _profiles(sample[list(pair)], 0)
+        shift = int(shifts[profile.argmax()])
+        background = np.sqrt(np.mean(profile[np.abs(shifts - shift) > n_rows // 16] ** 2))
+        if profile.max() < max(_SUSPICIOUS, limits.PEAK_TO_BACKGROUND * background):
             continue
-        likeness = _correlation(blocks[suspect], blocks[other], shift, columns, many)
-        if likeness > min(_limit(np.delete(peaks, suspect), many), limits.SHIFTED_COPY):
-            return min(suspect, other), max(suspect, other), abs(shift), likeness
+        likeness = _correlation(blocks[pair[0]], blocks[pair[1]], shift, columns, many)
+        partners = (np.delete(_profiles(sample, who)[0].max(axis=1), who) for who in pair)
+        if likeness > limits.SHIFTED_COPY or any(likeness > _limit(p, many) for p in partners):
+            return pair[0], pair[1], abs(shift), likeness
     return None
 
 
@@ -111,7 +110,7 @@ def _landmarks(sample: Floats) -> Floats:
     return patterns.reshape(len(sample), _LANDMARKS, -1)
 
 
-def _likeliest(patterns: Floats) -> list[int]:
+def _likeliest(patterns: Floats) -> tuple[int, ...]:
     """The two subjects whose patterns are most alike, unless those are not alike at all."""
     n_subjects, each = patterns.shape[:2]
     flat = patterns.reshape(n_subjects * each, -1)
@@ -120,7 +119,8 @@ def _likeliest(patterns: Floats) -> list[int]:
     alike = np.nan_to_num(products / sizes / sizes[:, np.newaxis])
     alike = alike.reshape(n_subjects, each, n_subjects, each).max(axis=(1, 3))
     np.fill_diagonal(alike, 0)
-    return list(divmod(int(alike.argmax()), n_subjects)) if alike.max() > _SUSPICIOUS else []
+    pair = sorted(divmod(int(alike.argmax()), n_subjects))
+    return tuple(pair) if alike.max() > _SUSPICIOUS else ()
 
 
 def _profiles(sample: Floats, suspect: int) -> tuple[Floats, np.ndarray]:
