@@ -10,13 +10,11 @@ Set INTERSUBJECT_TEST_DATA to the folder of recordings.
 
 import argparse
 from collections.abc import Callable
-from functools import reduce
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
+from benchmarks.calibration import recordings
 from benchmarks.paper.tables import markdown
 from benchmarks.speed.harness import data_folder
 from intersubject.arrays import Floats, Indices
@@ -27,23 +25,19 @@ TOP = 100
 Pair = tuple[Floats, Floats]
 
 
-def song(folder: Path) -> tuple[Pair, Pair, Pair]:
+def song() -> tuple[Pair, Pair, Pair]:
     """Return everyone on episode 1; half of them on it; and the other people on episode 2."""
-    first, second = (np.load(folder / "song" / f"sitcomep{episode}.npz") for episode in (1, 2))
-    series, half = first["timeseries"].astype(float), len(first["subjects"]) // 2
-    others = second["timeseries"][~np.isin(second["subjects"], first["subjects"][:half])]
+    series, ids = recordings.song("sitcomep1").astype(float), recordings.song_ids("sitcomep1")
+    half = len(ids) // 2
+    others = recordings.song("sitcomep2")[~np.isin(recordings.song_ids("sitcomep2"), ids[:half])]
     return _group_means(series), _group_means(series[:half]), _group_means(others.astype(float))
 
 
-def studyforrest(folder: Path) -> tuple[Pair, Pair, Pair]:
+def studyforrest() -> tuple[Pair, Pair, Pair]:
     """Return everyone on all runs; half of them on the first two; and the others on the rest."""
-    runs: dict[str, list[pd.DataFrame]] = {}
-    for path in sorted((folder / "studyforrest").glob("sub-*_bold.csv.gz")):
-        runs.setdefault(path.name.partition("_")[0], []).append(pd.read_csv(path))
-    tables = [pd.concat(each, join="inner") for each in runs.values()]
-    common = reduce(pd.Index.intersection, (table.dropna(axis=1).columns for table in tables))
-    series = np.array([table[common] for table in tables])
-    half, cut = (len(series) + 1) // 2, sum(map(len, next(iter(runs.values()))[:2]))
+    runs = recordings.forrest()
+    series = np.concatenate(runs, axis=1, dtype=float)
+    half, cut = (len(series) + 1) // 2, runs[0].shape[1] + runs[1].shape[1]
     return (
         _group_means(series),
         _group_means(series[:half, :cut]),
@@ -69,11 +63,11 @@ def main() -> None:
     methods = [*PENALISED, *UNPENALISED]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.rivals", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=methods, default=methods)
-    options, folder = parser.parse_args(), data_folder()
-    if folder is None:
+    options = parser.parse_args()
+    if data_folder() is None:
         parser.error("INTERSUBJECT_TEST_DATA is not set")
 
-    studies = {"sitcom": song(folder), "film": studyforrest(folder)}
+    studies = {"sitcom": song(), "film": studyforrest()}
     header = [f"{name}, {score}" for name in studies for score in ("same region", "recurring")]
     lines = []
     for method in options.only:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from benchmarks import speed
 from benchmarks.speed.harness import Row, hardware, table
 
-SUPPORT = {"__main__", "harness", "peers", "problems"}
+SUPPORT = {"__main__", "harness", "peers", "problems", "suite"}
 
 
 def main() -> None:

@@ -29,4 +29,4 @@ def rows(quick: bool) -> Iterator[Row]:
     for name, job in jobs.items():
         job("lasso")  # compiles
         ours, peer = best_time(partial(job, "lasso")), best_time(partial(job, "l1"), repeats=2)
-        yield Row(f"untangle and chord, {name}, d = {d}, n = {n}", ours, "HiGHS", peer, target=20)
+        yield Row(f"untangle and chord, {name}, d = {d}, n = {n}", ours, "HiGHS", peer)

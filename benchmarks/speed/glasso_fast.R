@@ -1,4 +1,4 @@
-# Time glassoFast along each of several paths. Called by peers.py, with a folder and a repeat count.
+# Time glassoFast along each of several paths. Called by peers.py, with a folder and a time budget.
 arguments <- commandArgs(trailingOnly = TRUE)
 setwd(arguments[1])
 numbers <- function(name) readBin(name, "double", file.size(name) / 8)
@@ -9,7 +9,7 @@ problems <- lapply(seq_along(Sys.glob("matrix*")), function(index) {
 library(glassoFast)
 
 times <- c()
-while (length(times) < as.integer(arguments[2]) && sum(times) < 20) {
+while (length(times) < 5 && sum(times) < as.numeric(arguments[2])) {
   start <- Sys.time()
   for (problem in problems) {
     fit <- glassoFast(problem$s, problem$alphas[1])

@@ -4,48 +4,56 @@ import numpy as np
 from sklearn.model_selection import KFold
 
 import intersubject as isa
-from benchmarks.speed.harness import Row, best_time, isolated
-from benchmarks.speed.peers import glasso_fast
-from benchmarks.speed.problems import TOL, certified, correlation, kkt_violation, parcel_pairs
+from benchmarks.speed.harness import Row, best_time
+from benchmarks.speed.peers import GLASSO_FAST, glasso_fast
+from benchmarks.speed.problems import TOL, certified, correlation, kkt_violation
+from benchmarks.speed.suite import film_pairs
 
-PEER = "glassoFast (graphical lasso)"
 
+def path_row(name, pair):
+    matrix, groups, top = correlation(*pair)
+    alphas = top * np.geomspace(1, 0.05, 30)
 
-def time_path(matrix, groups, alphas):
     def check(path):
         return certified(
             max(kkt_violation(matrix, groups, s.theta.toarray(), s.alpha) for s in path)
         )
 
-    return best_time(lambda: isa.strings_path(matrix, groups, alphas, TOL), check)
+    ours = best_time(lambda: isa.strings_path(matrix, groups, alphas, TOL), check, repeats=3)
+    return Row(f"{name}, path of 30 λ", ours, GLASSO_FAST, glasso_fast([(matrix, alphas)]))
 
 
-def cross_validated(pair, alphas):
-    return isa.StringsCV(alphas, tol=TOL).fit(*pair)
-
-
-def time_cv(pair, alphas):
+def search_row(name, pair):
+    """Time `StringsCV` as it comes. The peer gets only the penalties that every fold tried."""
     matrix, groups, _ = correlation(*pair)
-    return best_time(
-        lambda: cross_validated(pair, alphas),
+    search = isa.StringsCV()
+    ours = best_time(
+        lambda: search.fit(*pair),
         lambda fit: certified(kkt_violation(matrix, groups, fit.theta_.toarray(), fit.alpha_)),
-        repeats=3,
+        repeats=2,
     )
+    # The peer is spared the folds' correlations and losses, and refits at our choice.
+    paths = [
+        (correlation(*(table[training] for table in pair))[0], search.alphas_)
+        for training, _ in KFold(5).split(pair[0])
+    ]
+    peer = glasso_fast([*paths, (matrix, [search.alpha_])])
+    job = f"{name}, d = {len(matrix)}, `StringsCV` over {len(search.alphas_)} λ"
+    return Row(job, ours, GLASSO_FAST, peer)
+
+
+def sparse_counts(width):
+    """Return 600 rows of log counts, mostly zero, whose columns share five weak factors."""
+    rng = np.random.default_rng(0)
+    rates = np.exp(-1.5 + 0.3 * rng.normal(size=(600, 5)) @ rng.normal(size=(5, 2 * width)))
+    counts = rng.poisson(rates)
+    return np.hsplit(np.log1p(counts / counts.sum(axis=1, keepdims=True) * 1e4), 2)
 
 
 def rows(quick):
-    for name, pair in parcel_pairs(quick).items():
-        matrix, groups, top = correlation(*pair)
-        alphas = top * np.geomspace(1, 0.05, 30)
-        target = None if name == "simulated" else 3
-        ours = isolated(time_path, matrix, groups, alphas)
-        yield Row(f"{name}, path of 30 λ", ours, PEER, glasso_fast([(matrix, alphas)]), target)
-
-        # The peer is spared the folds' correlations and losses, and refits at our choice.
-        paths = [
-            (correlation(*(table[training] for table in pair))[0], alphas)
-            for training, _ in KFold(5).split(pair[0])
-        ]
-        paths.append((matrix, [cross_validated(pair, alphas).alpha_]))
-        ours = isolated(time_cv, pair, alphas, cap=300)
-        yield Row(f"{name}, 5-fold CV of 30 λ", ours, PEER, glasso_fast(paths, 3), target)
+    for name, pair in film_pairs(quick).items():
+        yield path_row(name, pair)
+        yield search_row(name, pair)
+    # These lie on either side of the width past which no covariance matrix is formed.
+    for width in [] if quick else [1000, 1001]:
+        yield search_row("sparse counts", sparse_counts(width))

@@ -13,9 +13,14 @@ import numpy as np
 from benchmarks.speed.harness import Measurement, best_time
 from benchmarks.speed.problems import TOL, violation
 
+GLASSO_FAST = "glassoFast (graphical lasso)"
 
-def glasso_fast(paths, repeats=5, cap=900):
-    """Time R's glassoFast, inside R and at its defaults, along each (matrix, alphas) in turn."""
+
+def glasso_fast(paths, budget=2.0, cap=900):
+    """Time R's glassoFast, inside R and at its defaults, along each (matrix, alphas) in turn.
+
+    It is repeated up to five times, until `budget` seconds are spent.
+    """
     rscript = os.environ.get("INTERSUBJECT_RSCRIPT") or shutil.which("Rscript")
     if not rscript:
         return Measurement(failure="no Rscript on PATH or in INTERSUBJECT_RSCRIPT")
@@ -23,7 +28,7 @@ def glasso_fast(paths, repeats=5, cap=900):
         for number, (matrix, alphas) in enumerate(paths, start=1):
             matrix.tofile(Path(folder, f"matrix{number}"))
             np.array(alphas, dtype=float).tofile(Path(folder, f"alphas{number}"))
-        command = [rscript, Path(__file__).with_name("glasso_fast.R"), folder, str(repeats)]
+        command = [rscript, Path(__file__).with_name("glasso_fast.R"), folder, str(budget)]
         try:
             subprocess.run(command, check=True, capture_output=True, text=True, timeout=cap)
         except subprocess.TimeoutExpired:

@@ -1,21 +1,8 @@
 """The solver jobs' inputs, and checks of their answers that share no code with the solver."""
 
 import numpy as np
-import pandas as pd
-
-from benchmarks.speed.harness import data_folder
 
 TOL = 1e-4
-
-
-def parcel_pairs(quick):
-    """Return pairs of tables by name: a simulated one, and the real ones if they are at hand."""
-    if quick:
-        return {"simulated": planted_pair(100, 8, 2, factors=2)}
-    pairs = {"simulated": planted_pair(1000, 125, 20, factors=8)}
-    if folder := data_folder():
-        pairs = {"studyforrest": studyforrest_halves(folder), "song": song_halves(folder), **pairs}
-    return pairs
 
 
 def certified(worst):
@@ -27,21 +14,6 @@ def certified(worst):
 
 def zscored(data):
     return (data - data.mean(axis=0)) / data.std(axis=0)
-
-
-def studyforrest_halves(folder):
-    """The mean of the first 7 and of the last 8 subjects, in the regions that every run has."""
-    runs = [pd.read_csv(path) for path in sorted((folder / "studyforrest").glob("*.csv.gz"))]
-    usable = pd.concat([run.std(skipna=False) > 0 for run in runs], axis=1).eq(True).all(axis=1)
-    stacked = np.vstack([run[usable.index[usable]] for run in runs])
-    subjects = stacked.reshape(15, -1, stacked.shape[1])
-    return zscored(subjects[:7].mean(axis=0)), zscored(subjects[7:].mean(axis=0))
-
-
-def song_halves(folder):
-    """The mean of the first and of the last 13 viewers of one episode."""
-    subjects = np.load(folder / "song" / "sitcomep1.npz")["timeseries"].astype(float)
-    return zscored(subjects[:13].mean(axis=0)), zscored(subjects[13:].mean(axis=0))
 
 
 def planted_pair(n, width, edges, factors=0, seed=0):

@@ -12,7 +12,7 @@ from benchmarks.speed.problems import (
     kkt_violation,
     planted_pair,
 )
-from benchmarks.speed.solver import fits, time_fit
+from benchmarks.speed.solver import film_fits, time_fit
 
 RHOS = 0.01, 0.1, 1.0, 10.0
 
@@ -47,13 +47,13 @@ def time_cvxpy(matrix, groups, alpha):
 
 
 def rows(quick):
-    for job, _, problem, ours in fits(quick, [0.3]):
+    for job, problem, ours in film_fits(quick, [0.3]):
         cap = max(0.1 if quick else 10.0, 200 * ours.seconds)
-        yield Row(job, ours, "the paper's ADMM", time_admm(*problem, cap), 100)
+        yield Row(job, ours, "the paper's ADMM", time_admm(*problem, cap))
 
     # CVXPY writes out Lᵀ Θ L with some d⁴ coefficients, so it gets small problems only.
     for width in [4] if quick else [15, 30, 50]:
         matrix, groups, top = correlation(*planted_pair(1000, width, width // 4, factors=3))
         problem = matrix, groups, 0.3 * top
         job = f"simulated, d = {len(matrix)}, λ = 0.3 λ_max"
-        yield Row(job, isolated(time_fit, *problem), "CVXPY (SCS)", isolated(time_cvxpy, *problem))
+        yield Row(job, time_fit(*problem), "CVXPY (SCS)", isolated(time_cvxpy, *problem))

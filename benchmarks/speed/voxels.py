@@ -61,6 +61,6 @@ def rows(quick):
                 except ArithmeticError as error:
                     ours = replace(ours, failure=str(error))
         job = f"{size[1]:,} voxels a subject, {name}"
-        yield Row(f"`Strings.fit`, {job}", ours, "float32 XᵀY", peer, 1 / 3)
+        yield Row(f"`Strings.fit`, {job}", ours, "float32 XᵀY", peer)
         tests = isolated(time_tests, design, cap=200)
-        yield Row(f"`infer_edges`, {job}", tests, "float32 XᵀY", peer, 1 / 10)
+        yield Row(f"`infer_edges`, {job}", tests, "float32 XᵀY", peer)

@@ -60,6 +60,7 @@ def test_the_refit_of_a_full_graph_is_the_inverse_covariance(monkeypatch, widths
     assert fit.cv_losses_[0, 0] == pytest.approx(np.mean(losses), abs=1e-4)
 
 
+@pytest.mark.filterwarnings("error")
 def test_copied_columns_and_few_rows_are_searched():
     x, y = planted_pair(15, 12, 4)
     fit = isa.StringsCV(np.geomspace(0.9, 0.05, 6), cv=3).fit(np.hstack([x, x, y[:, :1]]), y)

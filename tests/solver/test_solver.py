@@ -7,10 +7,10 @@ from benchmarks.speed.problems import (
     cvxpy_strings,
     kkt_violation,
     planted_pair,
-    studyforrest_halves,
     violation,
     zscored,
 )
+from benchmarks.speed.suite import group_means, people
 from intersubject.moments import sources
 from intersubject.moments.sources import DataCovariance, MatrixCovariance
 from intersubject.solver import direction, working
@@ -73,7 +73,7 @@ def test_a_path_reports_its_true_violation_and_saves_steps(n):
 
 
 def test_studyforrest_is_solved_down_to_a_twentieth_of_alpha_max(real_data):
-    matrix, groups, top = correlation(*studyforrest_halves(real_data))
+    matrix, groups, top = correlation(*group_means(people("studyforrest")))
     for share in 0.3, 0.1, 0.05:
         fit = isa.strings(matrix, groups, share * top)
         assert len(fit.nodes) > 40
@@ -196,3 +196,9 @@ def test_unpenalised_blocks_converge_when_the_subjects_are_tightly_coupled():
     matrix, groups, _ = correlation(*(shared + 0.5 * rng.standard_normal((2, 300, 8))))
     theta = isa.strings(matrix, groups, 0.02, penalise_within=False).theta.toarray()
     assert kkt_violation(matrix, groups, theta, 0.02 * (groups[:, None] != groups)) <= 1e-6
+
+
+def test_a_dense_solution_does_not_stall_just_above_the_tolerance():
+    matrix, groups, top = correlation(*planted_pair(6000, 100, 10, factors=3))
+    path = isa.strings_path(matrix, groups, top * np.geomspace(0.1, 0.03, 12), tol=1e-4)
+    assert max(fit.n_iterations for fit in path[1:]) <= 10

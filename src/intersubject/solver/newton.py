@@ -94,12 +94,17 @@ class Subproblem:
     def _iterate(self, tol: float) -> list[int]:
         """Take steps until the violation is within `tol` or stops falling."""
         sweeps: list[int] = []
-        best, best_at = self.violation, 0
+        best, best_at, strictness = self.violation, 0, 1.0
         while self.violation > tol and len(sweeps) < min(best_at + PATIENCE, MAX_ITERATIONS):
-            n_sweeps = self._step(max(FORCING * self.violation, LAST_FORCING * tol))
+            before = self.violation
+            n_sweeps = self._step(max(FORCING * before, LAST_FORCING * tol) / strictness)
             if n_sweeps is None:
                 break
             sweeps.append(n_sweeps)
+            # Sweeps judge a direction by their own steps, and many tiny steps can add up to a large
+            # violation. So when they stop at once and little is gained, the next must do more.
+            stalled = n_sweeps <= 2 and self.violation > before / 2
+            strictness = 4 * strictness if stalled else max(strictness / 2, 1.0)
             if self.violation < best:
                 best, best_at = self.violation, len(sweeps)
         return sweeps

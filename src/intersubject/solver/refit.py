@@ -25,6 +25,9 @@ from intersubject.solver.path import Solution
 from intersubject.solver.sparsity import cross_edges
 from intersubject.thresholds import solver as thresholds
 
+# The share added to the diagonal of K₁ and K₂, so that a step is finite where they are singular.
+DAMPING = 1e-3
+
 
 class RefitLoss:
     """The held-out loss of each graph along one path. Each refit starts from the last."""
@@ -65,6 +68,9 @@ class _Graph:
         first, self.rows = np.unique(own, return_inverse=True)
         second, self.columns = np.unique(other, return_inverse=True)
         self.first, self.second = source.block(first, first), source.block(second, second)
+        # With this ridge no canonical correlation is 1, so even copied columns have a best fit.
+        for within in self.first, self.second:
+            within.flat[:: len(within) + 1] *= 1 + thresholds.ROUNDING
         self.cross = source.block(first, second)[self.rows, self.columns]
 
     @cached_property
@@ -139,7 +145,9 @@ def _direction(point: _Point, gradient: Floats, history: list[tuple[Floats, Floa
     graph, zeros = point.graph, np.zeros(len(gradient))
     entries = graph.rows, graph.columns + len(graph.first)
     terms = gradient, zeros, zeros, FORCING * float(np.abs(gradient).max())
-    model, units = scaled_model(linalg.block_diag(*point.conditional), *entries, *terms)
+    curvature = linalg.block_diag(*point.conditional)
+    curvature.flat[:: len(curvature) + 1] *= 1 + DAMPING
+    model, units = scaled_model(curvature, *entries, *terms)
     change = units * minimise(model, seed=1, stiff=False).values
     for (moved, turned), weight in zip(history, reversed(weights), strict=True):
         change -= moved * (weight + turned @ change / (moved @ turned))

@@ -28,7 +28,7 @@ LOWEST_PENALTY = 0.5
 NARROWEST_GRID = 0.9
 # A refit ends once a step promises under this share of what chance gains, which is edges / rows.
 REFIT_GAIN = 0.05
-# It ends after this many steps in any case: a graph too large for its rows has no best fit.
+# It ends after this many steps in any case: a graph too large for its rows fits ever more closely.
 REFIT_STEPS = 20
 # A search is past its best once it has this many times the edges of its best graph,
 OVERSHOOT = 1.5
