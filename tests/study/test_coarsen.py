@@ -87,6 +87,14 @@ def test_voxels_merge_only_with_neighbours():
     assert coarse.regions[0][1] == f"cluster 2 at ({coarse.region_info.x.iloc[1]:.0f}, 0, 0)"
 
 
+def test_halves_of_a_mask_stay_apart_but_a_speck_takes_no_cluster():
+    points = np.r_[0:11, 20:32, 40]
+    line = Geometry.of_points(Grid((41, 1, 1), np.eye(4)), points)
+    frames = [pd.DataFrame(subject, columns=line.names) for subject in people()]
+    owners = coarsen(replace(isa.as_study(frames), geometry=line), 2).geometry.owners
+    assert owners[:23].tolist() == [0] * 11 + [1] * 12
+
+
 @pytest.mark.parametrize(
     ("resolution", "message"),
     [(25, "cannot make 25"), (1, "whole number"), (2.5, "whole number"), ("networks", "network")],

@@ -1,11 +1,10 @@
 """Which regions belong together, and how many clusters a recording can support."""
 
-import warnings
-
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
-from intersubject.arrays import Floats, Indices, canonical_order
+from intersubject.arrays import Flags, Floats, Indices, canonical_order
 from intersubject.memory import require_memory
 from intersubject.study.scores import zscores
 from intersubject.study.study import Study
@@ -58,15 +57,13 @@ def ward_clusters(rows: Floats, count: int, adjacency: sparse.csr_array | None) 
     """Label each column with its cluster, by Ward's (1963) method.
 
     The columns have unit length, so the squared distance of two is 2 (1 − r). Given an
-    `adjacency`, only clusters that touch are merged, as far as the mask is connected.
+    `adjacency`, only clusters that touch are merged, unless the mask is mostly specks.
     """
     if adjacency is not None:
-        from sklearn.cluster import AgglomerativeClustering
-
-        with warnings.catch_warnings():
-            # A mask may have islands, which are then joined at their most similar voxels.
-            warnings.filterwarnings("ignore", "the number of connected components")
-            return AgglomerativeClustering(count, connectivity=adjacency).fit_predict(rows.T)
+        parts = csgraph.connected_components(adjacency)[1]
+        large = np.bincount(parts)[parts] >= limits.SMALLEST_ISLAND * len(parts) / count
+        if large.mean() > 0.5:
+            return _connected_clusters(rows, count, adjacency, parts, large)
 
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform
@@ -77,3 +74,22 @@ def ward_clusters(rows: Floats, count: int, adjacency: sparse.csr_array | None) 
     # Cutting by the order of merges gives exactly `count` clusters, even where heights tie.
     order = np.arange(len(tree), dtype=float)
     return hierarchy.fcluster(tree, count, "maxclust_monocrit", monocrit=order)
+
+
+def _connected_clusters(
+    rows: Floats, count: int, adjacency: sparse.csr_array, parts: Indices, large: Flags
+) -> Indices:
+    """Keep the `large` parts of a mask apart, such as hemispheres. A speck joins its likeliest."""
+    from sklearn.cluster import AgglomerativeClustering
+
+    firsts = np.unique(parts, return_index=True)[1]
+    specks, anchors = firsts[~large[firsts]], firsts[large[firsts]]
+    hosts = np.flatnonzero(large)[(rows[:, specks].T @ rows)[:, large].argmax(axis=1)]
+    # scikit-learn would link the parts itself, but every one with every other.
+    ends = np.r_[specks, anchors[1:]], np.r_[hosts, anchors[:-1]]
+    links = sparse.csr_array((np.ones(len(ends[0]), bool), ends), adjacency.shape)
+    homes = np.arange(len(firsts))
+    homes[parts[specks]] = parts[hosts]
+    # No distance within a part comes near this feature's, so merges between parts are the last.
+    rows = np.vstack([rows, (len(parts) * homes[parts]).astype(rows.dtype)])
+    return AgglomerativeClustering(count, connectivity=adjacency + links).fit_predict(rows.T)

@@ -21,6 +21,9 @@ Atlases of 200 to 300 parcels have 0.2 to 0.4, and smoothed voxels 0.005.
 FEWEST_COLLINEAR_CLUSTERS = 10
 """One strong common signal leaves few eigenvalues above 1, however much lies beneath it."""
 
+SMALLEST_ISLAND = 0.25
+"""An island in a mask gets a cluster of its own if it has this share of a cluster's mean size."""
+
 VANISHED_SUM = 0.01
 """The regions' sum counts as removed if it has under this share of the sum of their variances.
 
