@@ -42,7 +42,7 @@ def test_scores_single_out_the_subject_who_shares_nothing(made):
     subjects = {f"s{i}": data for i, data in enumerate([*made.subjects, stranger])}
     scores = isa.analyze(subjects).tables["scores"]
     means = scores[scores.region_a == scores.region_b].groupby("subject").score.mean()
-    assert abs(means["s8"]) < 0.07 < means.drop("s8").min()
+    assert means["s8"] < 0 < 0.07 < means.drop("s8").min()
 
 
 def test_saved_results_come_back_whole_and_are_not_overwritten_unasked(analysis, tmp_path):

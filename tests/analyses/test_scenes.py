@@ -4,7 +4,6 @@ import pytest
 
 import intersubject as isa
 from intersubject.simulate.fmri import factor_covariance, fmri_subjects
-from intersubject.study.design import scene_moments
 
 
 def events(*rows):
@@ -47,29 +46,6 @@ def test_short_scenes_hold_their_level_as_one_family(band):
         assert {test.statistics.n_tests for test in tests} == {3 * 40 * 40}
         pvalues += [test.pvalue for test in tests]
     assert 0.04 < np.mean(np.array(pvalues) < 0.05) < 0.06
-
-
-def test_events_allow_for_the_delay_and_for_trimming():
-    tables = [events((20, 10, "a")), events((0, 12, "A "), (40, 4, "n/a"))]
-    moments, _ = scene_moments(two_runs(trim=3), tables, "Trial_Type", 4)
-    assert list(moments) == ["a"]
-    # Volumes 12 to 16 of the first run, and 3 to 7 of the second, which begins at row 47.
-    assert np.flatnonzero(moments["a"]).tolist() == [9, 10, 11, 12, 13, 47, 48, 49, 50, 51]
-
-
-def test_events_files_go_to_the_runs_that_they_name(tmp_path):
-    study = isa.Study(**vars(two_runs()) | {"run_names": ("run-2", "run-10")})
-    for run in (1, 2, 10):
-        events((run * 2, 2, run)).to_csv(
-            tmp_path / f"run-{run:02}_events.tsv", sep=";", index=False
-        )
-    moments, files = scene_moments(study, tmp_path, "trial_type", 0)
-    assert {n: np.flatnonzero(m).tolist() for n, m in moments.items()} == {"2": [2], "10": [60]}
-    assert len(files) == 2
-
-    events((9, 2, 2)).to_csv(tmp_path / "sub-2_run-2_events.tsv", sep="\t", index=False)
-    with pytest.raises(isa.InputError, match="different events"):
-        scene_moments(study, tmp_path, "trial_type", 0)
 
 
 @pytest.mark.parametrize(

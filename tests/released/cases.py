@@ -29,19 +29,25 @@ CASES = {
     "pair-sparse": lambda: isa.infer_edges(*people(2, 300, 80)),
     "pair-independent": lambda: isa.infer_edges(*people(2), independent=True),
     "chord": lambda: isa.infer_edges(*people(2), "untangle-and-chord"),
-    "group": lambda: isa.infer_group_edges(people()),
-    "group-sparse": lambda: isa.infer_group_edges(people(6, 200, 90)),
-    "group-censored": lambda: isa.infer_group_edges(censored()),
-    "scene": lambda: isa.analyze_scenes(people(), EVENTS, tr=2).tests["scene:war"],
-    "conditions-pair": lambda: isa.contrast_conditions(people(2), events=EVENTS, tr=2).edges,
+    "group": lambda: isa.infer_group_edges(people(), population=False),
+    "group-sparse": lambda: isa.infer_group_edges(people(6, 200, 90), population=False),
+    "group-censored": lambda: isa.infer_group_edges(censored(), population=False),
+    "scene": lambda: isa.analyze_scenes(people(), EVENTS, tr=2, population=False).tests[
+        "scene:war"
+    ],
+    "conditions-pair": lambda: (
+        isa.contrast_conditions(people(2), events=EVENTS, tr=2, population=False).edges
+    ),
     "conditions-sparse": lambda: (
         isa.contrast_conditions(people(2, 300, 60), people(2, 300, 60, seed=12)).edges
     ),
-    "conditions-group": lambda: isa.contrast_conditions(people(), events=EVENTS, tr=2).edges,
+    "conditions-group": lambda: (
+        isa.contrast_conditions(people(), events=EVENTS, tr=2, population=False).edges
+    ),
     "groups": lambda: isa.contrast_groups(people(), GROUPS, n_permutations=1000).edges,
     "dyad": lambda: isa.analyze_dyads(dyads(1), lag=1).edges,
-    "dyads": lambda: isa.analyze_dyads(dyads(3)).edges,
-    "dyads-population": lambda: isa.analyze_dyads(dyads(6), population=True).edges,
+    "dyads": lambda: isa.analyze_dyads(dyads(3), re_pair=False).edges,
+    "dyads-population": lambda: isa.analyze_dyads(dyads(6), population=True, re_pair=False).edges,
     "lags": lambda: isa.scan_lags(dyads(1), 2).edges,
     "isc": lambda: isa.isc_test(people()),
     "isc-phase": lambda: isa.isc_test(people(), "phase"),

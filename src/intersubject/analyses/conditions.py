@@ -1,26 +1,26 @@
 """Does an edge differ between two conditions of the same people?"""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from intersubject.errors import InputError, NoValidTestError
-from intersubject.inference.contrasts.conditions import condition_contrast
+from intersubject.errors import InputError
 from intersubject.io.side_table import label
 from intersubject.memory import require_memory
 from intersubject.pipeline.analysis import Analysis, conclude
+from intersubject.pipeline.contrast import differences
 from intersubject.pipeline.design import design_of
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.pipeline.prepare import prepare
-from intersubject.results.records.contrasts import ConditionContrast, Conditions
+from intersubject.results.records.contrasts import Conditions
 from intersubject.study.combine import joined_conditions
+from intersubject.study.dyads import refuse_dyads
 from intersubject.study.events import event_table, scene_rows
 from intersubject.study.participants import two_levels
 from intersubject.study.select import present_rows
-from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS, HAEMODYNAMIC_DELAY
-from intersubject.whitening.subset import equally_censored, select
+from intersubject.thresholds.conditional import HAEMODYNAMIC_DELAY
 
 
 def contrast_conditions(
@@ -31,6 +31,7 @@ def contrast_conditions(
     column: str = "trial_type",
     between: Sequence[str] | None = None,
     delay: float = HAEMODYNAMIC_DELAY,
+    population: bool | None = None,
     fdr: float | None = 0.05,
     fwer: float | None = None,
     mask: Any = None,
@@ -53,12 +54,14 @@ def contrast_conditions(
         column: The events' column that names the conditions.
         between: The first and the second condition. Needed if the column has more than two.
         delay: Seconds by which the signal follows the events.
+        population: Whether a group's tests generalise over people as well as over time. By
+            default they do if there are eight people or more. `record.population` says which.
         fdr: The false discovery rate at which differences are significant.
         fwer: A family-wise error rate to use instead.
 
     Returns:
         In `edges`, the first condition less the second. A positive z means that the partial
-        correlation is higher in the first.
+        correlation is higher in the first. In a group, `coupling` has the couplings' differences.
 
     Raises:
         InputError: If the recordings or the events cannot be used.
@@ -71,6 +74,7 @@ def contrast_conditions(
         >>> isa.contrast_conditions(*halves).edges.n_significant
         0
     """
+    refuse_dyads(subjects)
     if (versus is None) == (events is None):
         raise InputError("give either a second set of recordings (versus) or events, and not both")
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
@@ -87,33 +91,16 @@ def contrast_conditions(
         moments = scene_rows(study, table, delay)
         conditions = two_levels(list(moments), between, f"values of {column}")
         first, second = (moments[name] for name in conditions)
-        first, second = first & ~second, second & ~first
     design = design_of(study)
     design.require_whole_graph(study, "A contrast")
     entries = len(study.regions[0]) * len(study.regions[-1])
     needed = 48 * sum(s.size for s in study.data) + 8 * (3 * len(study.subjects) + 120) * entries
     require_memory(needed, "The contrast")
 
-    prepared = prepare(study, design)
-    rows = prepared.rows
-    for name, wanted in zip(conditions, (first, second), strict=True):
-        if (count := select(rows, wanted).dof) < FEWEST_SCENE_ROWS:
-            raise NoValidTestError(
-                f"the condition {name} is too short: it has {count} independent rows of its own, "
-                f"and a contrast needs {FEWEST_SCENE_ROWS}"
-            )
-    if design.exchangeable:
-        rows = equally_censored(rows, present_rows(study), (first, second))
-    parts = [select(rows, wanted, own_mean=events is not None) for wanted in (first, second)]
-    statistics, facts = condition_contrast(design.model, *parts)
-    sizes = [part.dof for part in parts]
-    known: dict[str, Any] = (
-        prepared.facts() | {"rows": rows.counts | {"kept": sum(sizes)}} | asdict(facts)
-    )
-    edges = prepared.label(
-        statistics, ConditionContrast(**known, conditions=list(conditions)), rates
-    )
-    question = Conditions(between=list(conditions), condition_rows=sizes)
+    population, prepared = design.about_population(study, population), prepare(study, design)
+    parts = dict(zip(conditions, (first, second), strict=True))
+    found = differences(parts, prepared, present_rows(study), rates, population, events is not None)
+    question = Conditions(between=list(conditions), condition_rows=found.sizes)
     if events is not None:
         question = replace(question, column=column, delay=float(delay))
-    return conclude(study, edges, question, tables=prepared.tables())
+    return conclude(study, found.edges, question, tables=prepared.tables(), coupling=found.coupling)

@@ -1,32 +1,33 @@
 """The main question: which regions are linked once all others are accounted for?"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
-from scipy import sparse
-
-from intersubject.errors import InputError, check_choice
+from intersubject.errors import InputError, NoValidTestError, check_choice
 from intersubject.inference.chord.options import ChordOptions
-from intersubject.inference.conditional.run import ConditionalFit, strings_graph
-from intersubject.pipeline.analysis import Analysis, StudyEdges, alone, conclude
-from intersubject.pipeline.conditional import conditional_graphs
-from intersubject.pipeline.context import plain_correlations, score_table
-from intersubject.pipeline.design import GROUP, PAIR, Design, design_of
+from intersubject.pipeline.analysis import Analysis, StudyEdges, alone
+from intersubject.pipeline.conditional import classed, coupling_graph, described
+from intersubject.pipeline.design import GROUP, PAIR, design_of
 from intersubject.pipeline.inputs import Inputs, Rates
-from intersubject.pipeline.prepare import Prepared, prepare
-from intersubject.results.edges import Edges
-from intersubject.results.records.conditional import Chord
+from intersubject.pipeline.levels import Settings, analyze_clusters, analyze_level
+from intersubject.pipeline.whole_brain import is_whole_brain, study_or_voxels, whole_brain
 from intersubject.results.records.main import Links
-from intersubject.results.tables import summary_tables
-from intersubject.study.study import Study
+from intersubject.study.clustering import automatic_resolution
+from intersubject.study.coarsen import coarsen
+from intersubject.study.quality import subject_quality
+from intersubject.study.voxels import Voxels
 
-METHODS = ("conditional", "untangle-and-chord")
+RESOLUTIONS = ("auto", "regions", "networks")
 
 
 def analyze(
     subjects: Any,
     *,
+    population: bool | None = None,
+    resolution: int | str = "auto",
     method: str = "conditional",
     independent: bool = False,
     chord: ChordOptions | None = None,
@@ -41,13 +42,17 @@ def analyze(
     match_regions: bool = True,
     keep_lines: bool = False,
 ) -> Analysis:
-    """Find and test the edges between subjects, and gather what is needed to judge them.
+    """Find what links subjects' regions, and gather what is needed to judge it.
 
-    Two subjects get the pair's test, as in `infer_edges`. More get the group's.
-    The options from `mask` on are those of `as_study`.
+    Two subjects get the pair's test, as in `infer_edges`. More get `infer_coupling` and
+    `infer_group_edges`. The options from `mask` on are those of `as_study`.
 
     Args:
         subjects: One time × region array, DataFrame or path a subject, or a `Study`.
+        population: Whether a group's tests generalise over people as well as over time. By
+            default they do if there are eight people or more. `record.population` says which.
+        resolution: What else to analyse, in `coarse`: a number of clusters, `"networks"`, nothing
+            (`"regions"`), or clusters if the regions are too many for the rows (`"auto"`).
         method: `"conditional"` or, for two subjects, `"untangle-and-chord"`.
         independent: Whether rows are independent samples, not a time series.
         chord: Settings for untangle and chord.
@@ -57,22 +62,43 @@ def analyze(
     Raises:
         InputError: If the recordings cannot be analysed together.
         NoValidTestError: If no test of them would hold its error rate.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> analysis = isa.analyze(isa.simulate.fmri_subjects(n_regions=30).subjects)
+        >>> analysis.coupling.effect.shape, analysis.edges.subject_values.shape
+        ((30, 30), (12, 30, 30))
+        >>> analysis.coupling.record.population
+        True
+
+    References:
+        Ma, Lu and Liu (2021), Journal of the American Statistical Association 116(534).
     """
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
-    rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
-    design = design_of(study)
-    edges, prepared, fit = _test(study, design, method, independent, chord, rates)
-    isc, arrays = plain_correlations(study, edges)
-    tables = summary_tables(edges, study.region_info, isc) | prepared.tables()
-    alpha = None
-    if fit is not None:
-        alpha, cross = strings_graph(fit)
-        index = prepared.columns[0][cross.row], prepared.columns[1][cross.col]
-        arrays["strings"] = sparse.csr_array((cross.data, index), shape=edges.statistics.shape)
-        if design.exchangeable:
-            tables["scores"] = score_table(prepared, edges, fit)
-    question = Links(analysis=design.name, independent=independent, strings_alpha=alpha)
-    return conclude(study, edges, question, tables=tables, arrays=arrays)
+    if not isinstance(resolution, Integral):
+        check_choice("resolution, unless a number of clusters,", resolution, RESOLUTIONS)
+    settings = Settings(method, independent, chord, Rates.of(fdr, fwer), population)
+    study = study_or_voxels(subjects, inputs.of_samples(independent))
+    by_default = method == "conditional" and not independent
+    if isinstance(study, Voxels) and not by_default:
+        raise InputError("a whole brain is a time series, and takes the conditional method")
+    if isinstance(study, Voxels) or (by_default and is_whole_brain(study, resolution)):
+        return whole_brain(
+            study, resolution, settings.rates, partial(analyze_clusters, settings=settings)
+        )
+    prepared = settings.prepare(study, design_of(study))
+    wanted: Any = None if resolution == "regions" else resolution
+    if resolution == "auto":
+        wanted = automatic_resolution(study, prepared.rows.dof) if method == "conditional" else None
+    if wanted is None:
+        return analyze_level(study, prepared, settings, resolution)
+    tables = {"subjects": subject_quality(study)}
+    coarse = analyze_clusters(coarsen(study, wanted), settings, wanted, tables)
+    try:
+        return analyze_level(study, prepared, settings, resolution, tables=tables, coarse=coarse)
+    except NoValidTestError as error:
+        note = f"The regions themselves could not be tested: {error}."
+        return replace(coarse, summary=coarse.summary | {"steps": [*coarse.summary["steps"], note]})
 
 
 def infer_edges(
@@ -123,14 +149,16 @@ def infer_edges(
         Ma, Lu and Liu (2021), Journal of the American Statistical Association 116(534).
     """
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
-    rates, study = Rates.of(fdr, fwer), inputs.study({"X": X, "Y": Y})
-    edges = _test(study, PAIR, method, independent, chord, rates)[0]
+    rates, study = Rates.of(fdr, fwer), inputs.of_samples(independent).study({"X": X, "Y": Y})
+    settings = Settings(method, independent, chord, rates, False)
+    edges = settings.edges(study, settings.prepare(study, PAIR))
     return alone(study, edges, Links(analysis=PAIR.name, independent=independent))
 
 
 def infer_group_edges(
     subjects: Any,
     *,
+    population: bool | None = None,
     independent: bool = False,
     fdr: float | None = 0.05,
     fwer: float | None = None,
@@ -150,6 +178,8 @@ def infer_group_edges(
 
     Args:
         subjects: One time × region array or DataFrame a subject, or anything `as_study` takes.
+        population: Whether a group's tests generalise over people as well as over time. By
+            default they do if there are eight people or more. `record.population` says which.
         independent: Whether rows are independent samples, not a time series.
         fdr: The false discovery rate at which tests are significant.
         fwer: A family-wise error rate to use instead.
@@ -168,35 +198,69 @@ def infer_group_edges(
         True
     """
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
-    rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
-    edges = _test(study, GROUP, "conditional", independent, None, rates)[0]
+    rates, study = Rates.of(fdr, fwer), inputs.of_samples(independent).study(subjects)
+    settings = Settings("conditional", independent, None, rates, population)
+    prepared = settings.prepare(study, GROUP)
+    graphs = settings.graphs(study, prepared)
+    first, second = graphs.edges.significant_entries()[0]
+    coupling = coupling_graph(prepared, graphs) if (first != second).any() else None
+    edges = described(prepared, classed(graphs.edges, coupling))
     return alone(study, edges, Links(analysis=GROUP.name, independent=independent))
 
 
-def _test(
-    study: Study,
-    design: Design,
-    method: str,
-    independent: bool,
-    chord: ChordOptions | None,
-    rates: Rates,
-) -> tuple[Edges, Prepared, ConditionalFit | None]:
-    check_choice("method", method, METHODS)
-    if method == "conditional":
-        if chord is not None:
-            raise InputError("chord= needs method='untangle-and-chord'")
-        prepared = prepare(study, design, independent=independent)
-        edges, fit = conditional_graphs(prepared, rates)
-        return edges, prepared, fit
-    if design.exchangeable:
-        raise InputError(f"{method} tests two subjects; a group needs the conditional method")
-    from intersubject.inference.chord.test import untangle_and_chord
+def infer_coupling(
+    subjects: Any,
+    *,
+    population: bool | None = None,
+    independent: bool = False,
+    fdr: float | None = 0.05,
+    fwer: float | None = None,
+    mask: Any = None,
+    trim: int = 0,
+    confounds: Any = None,
+    tr: float | None = None,
+    region_info: Any = None,
+    names: Sequence[str] | None = None,
+    match_regions: bool = True,
+    keep_lines: bool = False,
+) -> StudyEdges:
+    """Test which pairs of different regions the stimulus couples in a group.
 
-    prepared, chord = (
-        prepare(study, design, independent=independent, weighted=False),
-        chord or ChordOptions(),
-    )
-    x, y = (prepared.rows.without_nuisance(side).astype(float) for side in prepared.rows.data)
-    statistics, passes = untangle_and_chord(x, y, chord)
-    record = Chord(**prepared.facts(), options=asdict(chord), passes=passes)
-    return prepared.label(statistics, record, rates), prepared, None
+    A coupling is the two regions' partial correlation in the mean subject, less what it would be
+    if each followed a signal of its own. So each brain's intrinsic connections cancel.
+    The options from `mask` on are those of `as_study`.
+
+    Args:
+        subjects: One time × region array or DataFrame a subject, or anything `as_study` takes.
+        population: Whether a group's tests generalise over people as well as over time. By
+            default they do if there are eight people or more. `record.population` says which.
+        independent: Whether rows are independent samples, not a time series.
+        fdr: The false discovery rate at which tests are significant.
+        fwer: A family-wise error rate to use instead.
+
+    Returns:
+        Symmetric region × region tests in Fisher's z, with NaN on the diagonal.
+
+    Raises:
+        InputError: If the recordings cannot be analysed together.
+        NoValidTestError: If no test of them would hold its error rate.
+
+    Examples:
+        >>> import intersubject as isa, numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> signal = rng.standard_normal((400, 6))
+        >>> signal[:, 1] += signal[:, 0]
+        >>> coupling = isa.infer_coupling(list(signal + rng.standard_normal((10, 400, 6))))
+        >>> coupling.head(1)[["region_a", "region_b", "significant"]].to_numpy().tolist()
+        [['0', '1', True]]
+
+    References:
+        Simony et al. (2016), Nature Communications 7, 12141, for its marginal counterpart, ISFC.
+    """
+    inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
+    settings = Settings("conditional", independent, None, Rates.of(fdr, fwer), population)
+    study = inputs.of_samples(independent).study(subjects)
+    prepared = settings.prepare(study, GROUP)
+    if (coupling := coupling_graph(prepared, settings.graphs(study, prepared))) is None:
+        raise InputError("coupling is between different regions, and only one can be analysed")
+    return alone(study, coupling, Links(analysis=GROUP.name, independent=independent))

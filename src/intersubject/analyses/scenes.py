@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,7 +12,8 @@ from intersubject.errors import NoValidTestError
 from intersubject.inference.conditional.run import linked_nodes
 from intersubject.parallel import parallel_map
 from intersubject.pipeline.analysis import Analysis, conclude
-from intersubject.pipeline.conditional import conditional_graphs
+from intersubject.pipeline.conditional import classed, conditional_graphs, coupling_graph, described
+from intersubject.pipeline.contrast import differences
 from intersubject.pipeline.design import design_of
 from intersubject.pipeline.families import as_one_family
 from intersubject.pipeline.inputs import Inputs, Rates
@@ -19,9 +21,23 @@ from intersubject.pipeline.prepare import Prepared, prepare
 from intersubject.results.edges import Edges
 from intersubject.results.records.contrasts import Scenes
 from intersubject.study.events import event_table, scene_rows
+from intersubject.study.select import present_rows
 from intersubject.study.study import Dropped
-from intersubject.thresholds.conditional import FEWEST_SCENE_ROWS, HAEMODYNAMIC_DELAY
+from intersubject.thresholds.conditional import (
+    FEWEST_SCENE_ROWS,
+    HAEMODYNAMIC_DELAY,
+    MOST_COMPARED_SCENES,
+)
 from intersubject.whitening.subset import select, standardised
+
+
+class _Outcome(NamedTuple):
+    """A scene's independent rows, and its tests or the reason why it has none."""
+
+    n_rows: int
+    edges: Edges | None = None
+    coupling: Edges | None = None
+    refusal: str | None = None
 
 
 def analyze_scenes(
@@ -30,6 +46,7 @@ def analyze_scenes(
     column: str = "trial_type",
     *,
     delay: float = HAEMODYNAMIC_DELAY,
+    population: bool | None = None,
     fdr: float | None = 0.05,
     fwer: float | None = None,
     mask: Any = None,
@@ -43,7 +60,7 @@ def analyze_scenes(
 ) -> Analysis:
     """Test the edges in each scene, or condition, of a recording.
 
-    The error rate covers all scenes together. To ask whether two differ, use `contrast_conditions`.
+    The error rate covers all scenes together. Up to three scenes are also contrasted in pairs.
     The options from `mask` on are those of `as_study`. `tr` is needed unless the files give it.
 
     Args:
@@ -51,12 +68,15 @@ def analyze_scenes(
         events: A BIDS events table (a path or DataFrame) for each run, or a folder of them.
         column: The column whose values name the scenes.
         delay: Seconds by which the signal follows the events. Use 0 for EEG or MEG.
+        population: Whether a group's tests generalise over people as well as over time. By
+            default they do if there are eight people or more. `record.population` says which.
         fdr: The false discovery rate at which tests are significant.
         fwer: A family-wise error rate to use instead.
 
     Returns:
-        The whole recording's `edges`, each scene's in `tests["scene:NAME"]`, and the tables
-        `scenes`, which says why any was not tested, and `scene_degrees`.
+        The whole recording's `edges` and `coupling`, and each scene's in `tests["scene:NAME"]` and
+        `tests["coupling:NAME"]`. The table `scenes` says why any was not tested; the others are
+        `scene_degrees` and `scene_differences`.
 
     Raises:
         InputError: If the recordings or the events cannot be used.
@@ -73,53 +93,87 @@ def analyze_scenes(
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
     study, table = event_table(study, events, column)
     moments = scene_rows(study, table, delay)
-    prepared = prepare(study, design_of(study))
-    whole, fit = conditional_graphs(prepared, rates)
-    linked = linked_nodes(fit.statistics, replace(whole, fwer=None).n_significant)
-    sizes, found = zip(
-        *parallel_map(_test_scene, moments.values(), prepared, linked, rates), strict=True
-    )
+    design = design_of(study)
+    population, prepared = design.about_population(study, population), prepare(study, design)
+    whole = conditional_graphs(prepared, rates, population=population)
+    linked = linked_nodes(whole.fit.statistics, replace(whole.edges, fwer=None).n_significant)
+    found = parallel_map(_test_scene, moments.values(), prepared, linked, rates, population)
     outcomes = dict(zip(moments, found, strict=True))
-    reasons = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
+    reasons = {name: outcome.refusal for name, outcome in outcomes.items() if outcome.refusal}
     if len(reasons) == len(outcomes):
         longest = max(moments, key=lambda name: moments[name].sum())
         raise NoValidTestError(
             f"no level of {column} can be tested (the longest, {longest}: {reasons[longest]}); "
             "group the events by a coarser column"
         )
-    graphs = {name: outcome for name, outcome in outcomes.items() if name not in reasons}
-    tests = as_one_family("scene", graphs)
-    scenes = {
-        "scene": list(moments),
-        "rows": sizes,
-        "tested": [name in graphs for name in moments],
-        "reason": [reasons.get(name) for name in moments],
-        "n_significant": [tests[f"scene:{n}"].n_significant if n in graphs else 0 for n in moments],
-    }
-    degrees = pd.concat(
-        {n: tests[f"scene:{n}"].degree() for n in graphs}, names=["scene", "region"]
-    )
+    tests = _scene_tests(outcomes)
+    tables = _scene_tables(outcomes, tests) | prepared.tables()
+    tested = {name: rows for name, rows in moments.items() if name not in reasons}
+    if 1 < len(tested) <= MOST_COMPARED_SCENES and whole.edges.cutoff is None:
+        contrasts, compared = _compare(tested, prepared, present_rows(study), rates, population)
+        tests, tables = tests | contrasts, tables | compared
     untested = (Dropped("scene", name, reason) for name, reason in reasons.items())
-    return conclude(
-        replace(study, dropped=(*study.dropped, *untested)),
-        whole,
-        Scenes(column=column, delay=float(delay)),
-        tests=tests,
-        tables={"scenes": pd.DataFrame(scenes), "scene_degrees": degrees.reset_index()}
-        | prepared.tables(),
-    )
+    study = replace(study, dropped=(*study.dropped, *untested))
+    coupling, question = coupling_graph(prepared, whole), Scenes(column=column, delay=float(delay))
+    edges = described(prepared, classed(whole.edges, coupling))
+    return conclude(study, edges, question, tests=tests, tables=tables, coupling=coupling)
 
 
 def _test_scene(
-    moments: Flags, whole: Prepared, linked: Indices, rates: Rates
-) -> tuple[int, Edges | str]:
-    """Return a scene's independent rows, and its edges or the reason why it has none."""
+    moments: Flags, whole: Prepared, linked: Indices, rates: Rates, population: bool
+) -> _Outcome:
     rows = select(whole.rows, moments)
     if rows.dof < FEWEST_SCENE_ROWS:
-        return rows.dof, f"too short: {rows.dof} independent rows of the {FEWEST_SCENE_ROWS} needed"
+        reason = f"too short: {rows.dof} independent rows of the {FEWEST_SCENE_ROWS} needed"
+        return _Outcome(rows.dof, refusal=reason)
+    scene = replace(whole, rows=standardised(rows))
     try:
-        return rows.dof, conditional_graphs(
-            replace(whole, rows=standardised(rows)), rates, linked
-        ).edges
+        graphs = conditional_graphs(scene, rates, linked, population=population)
+        return _Outcome(rows.dof, graphs.edges, coupling_graph(scene, graphs))
     except NoValidTestError as error:
-        return rows.dof, str(error)
+        return _Outcome(rows.dof, refusal=str(error))
+
+
+def _scene_tests(outcomes: dict[str, _Outcome]) -> dict[str, Edges]:
+    edges = as_one_family("scene", {name: o.edges for name, o in outcomes.items() if o.edges})
+    couplings = {name: o.coupling for name, o in outcomes.items() if o.coupling}
+    couplings = as_one_family("coupling", couplings)
+    return {
+        name: classed(test, couplings.get(name.replace("scene", "coupling", 1)))
+        for name, test in edges.items()
+    } | couplings
+
+
+def _scene_tables(
+    outcomes: dict[str, _Outcome], tests: dict[str, Edges]
+) -> dict[str, pd.DataFrame]:
+    scenes = pd.DataFrame(
+        [(name, o.n_rows, not o.refusal, o.refusal) for name, o in outcomes.items()],
+        columns=["scene", "rows", "tested", "reason"],
+    )
+    for family, column in (("scene", "n_significant"), ("coupling", "n_couplings")):
+        if any(graphs := [tests.get(f"{family}:{name}") for name in outcomes]):
+            scenes[column] = [graph.n_significant if graph else 0 for graph in graphs]
+    degrees = {name: tests[f"scene:{name}"].degree() for name, o in outcomes.items() if o.edges}
+    by_scene = pd.concat(degrees, names=["scene", "region"])
+    return {"scenes": scenes, "scene_degrees": by_scene.reset_index()}
+
+
+def _compare(
+    scenes: dict[str, Flags], prepared: Prepared, present: Flags, rates: Rates, population: bool
+) -> tuple[dict[str, Edges], dict[str, pd.DataFrame]]:
+    """Contrast each two scenes, unless any two overlap too much for that."""
+    pairs = [dict(pair) for pair in combinations(scenes.items(), 2)]
+    try:
+        found = parallel_map(differences, pairs, prepared, present, rates, population)
+    except NoValidTestError:
+        return {}, {}
+    named = {" less ".join(pair): each for pair, each in zip(pairs, found, strict=True)}
+    edges = as_one_family("contrast", {name: each.edges for name, each in named.items()})
+    couplings = {name: each.coupling for name, each in named.items() if each.coupling}
+    couplings = as_one_family("coupling-contrast", couplings)
+    table = pd.DataFrame(map(list, pairs), columns=["scene_a", "scene_b"])
+    for column, family in (("n_couplings", couplings), ("n_edges", edges)):
+        if family:
+            table[column] = [test.n_significant for test in family.values()]
+    return edges | couplings, {"scene_differences": table}

@@ -5,14 +5,26 @@ from typing import Annotated
 
 import typer
 
-from intersubject.cli import check, contrast, dyads, marginal, report, run, scenes
+from intersubject.cli import (
+    check,
+    contrast,
+    dyads,
+    marginal,
+    regress,
+    report,
+    run,
+    scenes,
+    timing,
+    voxels,
+)
 from intersubject.cli.options import with_option_sets
 from intersubject.errors import ConvergenceError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, commands in {
     "The main job": (run.run, run.demo, check.check, report.report),
-    "Plain correlation": (marginal.isc, marginal.isfc),
+    "Plain correlation": (marginal.isc, marginal.isfc, voxels.seed, voxels.patterns),
+    "Who differs, and when": (regress.regress, timing.windows, timing.responses),
     "Follow-ups": (scenes.scenes, contrast.contrast, dyads.dyads),
 }.items():
     for command in commands:

@@ -29,3 +29,14 @@ def holm(pvalues: Floats, n_tests: int) -> Floats:
     adjusted = np.full(pvalues.shape, np.nan)
     adjusted[order] = np.maximum.accumulate(pvalues[order] * (n_tests - np.arange(order.size)))
     return np.minimum(adjusted, 1.0)
+
+
+def null_share(pvalues: Floats, weights: Floats) -> float:
+    """Estimate the weighted share of true nulls, from the p-values above a half.
+
+    Dividing the weights by it spends the whole false discovery rate, of which Benjamini and
+    Hochberg's method uses only that share (Storey, Taylor and Siegmund, 2004).
+    """
+    defined = np.isfinite(pvalues)
+    large = weights.max(initial=1) + weights[pvalues > 0.5].sum()
+    return float(min(2 * large / max(weights[defined].sum(), 1), 1))

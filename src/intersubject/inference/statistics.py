@@ -11,7 +11,7 @@ from intersubject.arrays import Flags, Floats, Indices
 from intersubject.thresholds.results import LARGEST_CUTOFF, MOST_STORED, STORED_BY_CHANCE
 
 _REQUIRED = ("effect", "estimate", "stderr", "zscore", "pvalue")
-_OPTIONAL = ("pvalue_fwer", "variance_growth", "fisher_stderr")
+_OPTIONAL = ("pvalue_fwer", "variance_growth", "fisher_stderr", "subject_values", "fdr_weights")
 
 
 def storage_cutoff(n_tests: int) -> float | None:
@@ -35,6 +35,8 @@ class Statistics:
         pvalue_fwer: Family-wise p-values, if the test has a max statistic.
         variance_growth: The part of `stderr`² that is proportional to `estimate`², over it.
         fisher_stderr: The standard error of atanh(`effect`), if that is a correlation.
+        subject_values: Entry × subject: each one's jackknife pseudo-value of `effect`.
+        fdr_weights: What each p-value is divided by before its q-value is found.
         extra: Further columns by name, such as `kind` or `lag`.
         axes: The labels along each further axis by its name, such as `scene`, `lag` or `band`.
         symmetric: Whether (j, k) and (k, j) are one test, stored with j ≤ k.
@@ -53,6 +55,8 @@ class Statistics:
     pvalue_fwer: Floats | None = None
     variance_growth: Floats | None = None
     fisher_stderr: Floats | None = None
+    subject_values: Floats | None = None
+    fdr_weights: Floats | None = None
     extra: dict[str, np.ndarray] = field(default_factory=dict)
     axes: dict[str, list[Any]] = field(default_factory=dict)
     symmetric: bool = False
@@ -141,8 +145,9 @@ class Statistics:
             return replace(self, shape=shape, index=index)
         columns = {}
         for name, values in self.columns.items():
-            columns[name] = np.full(shape, "" if values.dtype.kind == "U" else np.nan)
-            columns[name] = columns[name].astype(np.result_type(columns[name], values))
+            text = values.dtype.kind == "U"
+            kind = values.dtype if text else np.result_type(values, np.float32)
+            columns[name] = np.full(shape + values.shape[1:], "" if text else np.nan, kind)
             columns[name][index] = values
         placed = self.from_dense(columns, symmetric=self.symmetric, dof=self.dof)
         return replace(placed, n_tests=self.n_tests)
@@ -172,17 +177,21 @@ class Statistics:
         return np.tanh(centre - margin), np.tanh(centre + margin)
 
     def detectable(self, tail: float, power: float, among: Flags | slice = slice(None)) -> float:
-        """Return the correlation at which a test passes a one-sided level `tail` with `power`.
+        """Return the effect at which a test passes a one-sided level `tail` with `power`.
 
-        It is tanh(s (t_power − t_tail)). The standard error s, on Fisher's scale, is the median
-        `among` the tests, so it includes every correction that they made.
+        It is s (t_power − t_tail), on Fisher's scale for a correlation. The standard error s is the
+        median `among` the tests, so it includes every correction that they made.
         """
+        fisher = self.fisher_stderr is not None
         with np.errstate(divide="ignore", invalid="ignore"):
-            errors = np.abs(np.arctanh(self.effect) / self.zscore)[among]
+            errors = np.abs((np.arctanh(self.effect) if fisher else self.effect) / self.zscore)[
+                among
+            ]
         if not np.isfinite(errors).any():
             return np.nan
         needed = self._quantile(2 * power - 1) + self._quantile(1 - 2 * tail)
-        return float(np.tanh(np.median(errors[np.isfinite(errors)]) * needed))
+        size = np.median(errors[np.isfinite(errors)]) * needed
+        return float(np.tanh(size) if fisher else size)
 
     def _quantile(self, level: float) -> float:
         tail = (1 - level) / 2

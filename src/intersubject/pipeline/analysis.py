@@ -9,6 +9,8 @@ import pandas as pd
 
 from intersubject.results.bundle import Question, Results
 from intersubject.results.edges import Edges
+from intersubject.results.maps import map_image
+from intersubject.results.peaks import peak_table
 from intersubject.results.storage import Folder, read_results, write_results
 from intersubject.results.tables import summary_tables
 from intersubject.study.description import Recordings
@@ -32,6 +34,15 @@ class Analysis(Results):
         arrays: Matrices by name: `isfc`, the plain correlations, and `strings`, the penalised fit.
     """
 
+    def to_image(self, name: str = "z") -> Any:
+        """Return a statistic of each region as a nibabel image, on the grid that the input had.
+
+        Args:
+            name: A numeric column of `edges.tsv` or of `tables["regions"]`, a further test's such
+                as `age_z`, or `labels`. Of edges, each region's with itself is taken.
+        """
+        return map_image(self, name)
+
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
         """Write `edges.tsv`, `summary.json`, `report.html` and the rest to a folder.
 
@@ -50,6 +61,10 @@ class StudyEdges(Edges):
 
     study: Study
     question: Question
+
+    def to_image(self, name: str = "z") -> Any:
+        """Return a statistic as a nibabel image, as `Analysis.to_image` does."""
+        return conclude(self.study, self, self.question).to_image(name)
 
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
         """Save this test with its study's checks and a report, as `Analysis.save` does."""
@@ -82,14 +97,20 @@ def conclude(
     if "regions" not in tables:
         tables = summary_tables(edges, study.region_info) | tables
     if "subjects" not in tables and isinstance(study, Study):
-        tables["subjects"] = subject_quality(study).rename(columns={"isc": "leave_one_out_isc"})
+        tables["subjects"] = subject_quality(study)
+    if coupling is not None and "networks" in tables:
+        tables["coupling_networks"] = summary_tables(coupling, study.region_info)["networks"]
+    if (peaks := peak_table(edges, study.geometry)) is not None:
+        tables["peaks"] = peaks
     dropped = (*study.dropped, *(Dropped("region", name, _COLLINEAR) for name in record.collinear))
+    dropped += tuple(Dropped("region", name, "consists of rare events") for name in record.rare)
     settings = {"method": edges.method, "fdr": edges.fdr, "fwer": edges.fwer} | asdict(question)
     summary = {
         "analysis": settings.pop("analysis"),
         "version": version("intersubject"),
         "settings": settings,
         "subjects": list(study.subjects),
+        "entities": dict(study.entities),
         "runs": dict(zip(study.run_names, map(int, study.run_lengths), strict=True)),
         "trimmed": list(map(int, study.run_starts)),
         "tr": study.tr,
@@ -97,15 +118,24 @@ def conclude(
         "steps": list(study.steps),
         "rows": record.rows | {"recorded": int(sum(study.run_lengths))},
         "dropped": [asdict(item) for item in dropped],
-        "test": {key: value for key, value in edges.details.items() if key != "rows"},
-        "n_tests": edges.statistics.n_tests,
-        "n_significant": edges.n_significant,
+        **_outcome(edges),
+        "population": record.population,
     }
+    if coupling is not None:
+        summary["coupling"] = _outcome(coupling)
+    if coarse is not None:
+        shared = ("subjects", "inputs", "runs", "trimmed", "tr", "version", "entities")
+        summary["coarse"] = {key: item for key, item in coarse.summary.items() if key not in shared}
     if "kind" in edges.statistics.extra:
         kinds = Counter(edges.head(edges.n_significant)["kind"])
         summary["kinds"] = {kind: kinds[kind] for kind in _KINDS}
     parts = tests or {}, tables, arrays or {}, coupling, coarse, study.geometry
     return Analysis(edges, summary, question, *parts)
+
+
+def _outcome(edges: Edges) -> dict[str, Any]:
+    test = {key: value for key, value in edges.details.items() if key != "rows"}
+    return {"test": test, "n_tests": edges.statistics.n_tests, "n_significant": edges.n_significant}
 
 
 def load(folder: Folder) -> Analysis:

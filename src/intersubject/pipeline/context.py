@@ -1,17 +1,14 @@
 """What an analysis reports beside its edges."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from intersubject.arrays import Floats
-from intersubject.inference.conditional.group import GroupModel
-from intersubject.inference.conditional.run import ConditionalFit
-from intersubject.inference.conditional.scores import subject_scores
 from intersubject.inference.marginal import correlation
 from intersubject.inference.marginal.group import Group
-from intersubject.pipeline.prepare import Prepared
 from intersubject.results.edges import Edges
 from intersubject.study.study import Study
 
@@ -32,20 +29,17 @@ def plain_correlations(study: Study, edges: Edges) -> tuple[Floats | None, dict[
     return isc, {"isfc": correlation.correlate(first.scores[0], second.scores[0], complete)}
 
 
-def score_table(prepared: Prepared, edges: Edges, fit: ConditionalFit) -> pd.DataFrame:
-    """Return each subject's score on each of a group's significant edges, strongest first."""
-    statistics, _, model, screened = fit
-    assert isinstance(model, GroupModel)
-    order = np.argsort(statistics.pvalue, kind="stable")
-    chosen = order[: min(edges.n_significant, MOST_SCORED)]
-    first, second = (ends[chosen] for ends in statistics.index)
-    scores = subject_scores(model, screened.tested.conditioning, first, second)
-    subjects = prepared.study.subjects
+def score_table(edges: Edges, subjects: Sequence[str]) -> pd.DataFrame:
+    """Return each subject's value of a group's significant edges, strongest first."""
+    tests = edges.statistics
+    assert tests.subject_values is not None
+    chosen = np.argsort(tests.pvalue, kind="stable")[: min(edges.n_significant, MOST_SCORED)]
+    first, second = (np.array(edges.regions_a, object)[ends[chosen]] for ends in tests.index)
     return pd.DataFrame(
         {
-            "subject": [name for name in subjects for _ in chosen],
-            "region_a": prepared.names(0, first) * len(subjects),
-            "region_b": prepared.names(0, second) * len(subjects),
-            "score": scores.ravel(),
+            "subject": np.repeat(np.array(subjects, object), len(chosen)).tolist(),
+            "region_a": first.tolist() * len(subjects),
+            "region_b": second.tolist() * len(subjects),
+            "score": tests.subject_values[chosen].T.ravel().astype(float),
         }
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from intersubject.errors import InputError
+from intersubject.errors import InputError, NoValidTestError, check_choice
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.pair import PairModel
 from intersubject.inference.conditional.tested import Model
@@ -12,6 +12,7 @@ from intersubject.results.records.conditional import Conditional, GroupCondition
 from intersubject.study.description import Recordings
 from intersubject.study.study import Study
 from intersubject.thresholds.conditional import MOST_FLIPS
+from intersubject.thresholds.group import ENOUGH_FOR_POPULATION, FEWEST_FOR_POPULATION
 from intersubject.thresholds.results import MOST_STORED
 from intersubject.whitening.table import Rows
 
@@ -40,13 +41,23 @@ class Design:
             raise InputError("a group's subjects must have the same regions; match them by name")
         return first * (first + 1) // 2 if self.exchangeable else first * second
 
+    def about_population(self, study: Study, asked: bool | None) -> bool:
+        """Decide whether tests generalise over people. By default they do, given enough."""
+        check_choice("population", asked, (None, True, False))
+        if asked and len(study.subjects) < FEWEST_FOR_POPULATION:
+            raise NoValidTestError(
+                f"a test of the population needs {FEWEST_FOR_POPULATION} subjects, not "
+                f"{len(study.subjects)}; leave population unset for a test about these people"
+            )
+        return len(study.subjects) >= ENOUGH_FOR_POPULATION if asked is None else bool(asked)
+
     def require_memory(self, study: Study) -> None:
         """Refuse a study whose edges cannot be tested in the memory that is free."""
         cells, n_edges = sum(subject.size for subject in study.data), self.n_edges(study)
         needed = 60 * cells + 250 * min(n_edges, 2 * MOST_STORED)
         if self.exchangeable:
             flipped = 8 * MOST_FLIPS * study.data[0].size
-            needed = 16 * cells + flipped + 16 * n_edges * (len(study.data) + MOST_FLIPS + 40)
+            needed = 16 * cells + flipped + 16 * n_edges * (3 * len(study.data) + MOST_FLIPS + 60)
         require_memory(needed, "Testing the edges")
 
     def require_whole_graph(self, study: Recordings, job: str) -> None:

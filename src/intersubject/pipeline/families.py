@@ -10,6 +10,8 @@ from intersubject.results.edges import Edges
 
 def as_one_family(axis: str, graphs: Mapping[Any, Edges]) -> dict[str, Edges]:
     """Adjust each graph for the tests of all, and name it `AXIS:LABEL`."""
+    if not graphs:
+        return {}
     family = Statistics.stacked(axis, {label: edges.statistics for label, edges in graphs.items()})
     return {
         f"{axis}:{label}": replace(

@@ -22,6 +22,11 @@ class Inputs(NamedTuple):
     names: Sequence[str] | None = None
     match_regions: bool = True
     keep_lines: bool = False
+    allow_similar: bool = False
+
+    def of_samples(self, independent: bool) -> "Inputs":
+        """Allow for rows that are `independent` samples, and so have no lines and no owner."""
+        return self._replace(keep_lines=True, allow_similar=True) if independent else self
 
     def study(self, subjects: Any) -> Study:
         """Return the recordings, checked, aligned and free of narrow lines."""

@@ -54,7 +54,8 @@ class Prepared:
         return {
             "n_subjects": len(self.study.subjects),
             "rows": self.rows.counts,
-            "collinear": list(dict.fromkeys([*self.redundant, *self.rare, *collinear])),
+            "collinear": list(dict.fromkeys([*self.redundant, *collinear])),
+            "rare": list(self.rare),
             "independent": self.rows.frequencies is None,
             "band_limited": bool(spectrum and not spectrum["kept"][1:].all()),
             "band_weighted": bool(np.ptp(self.rows.weights) > 0),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from intersubject.report.blocks import Table
 from intersubject.results.record import Record
-from intersubject.results.tsv import _cell as spreadsheet_cell
+from intersubject.results.tsv import cell as spreadsheet_cell
 from intersubject.thresholds.report import SMALLEST_SHOWN_P
 
 MOST_ROWS = 2000

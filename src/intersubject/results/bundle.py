@@ -25,6 +25,10 @@ class Question(Saved, tag="one-test"):
 
     analysis: str
 
+    def trusted(self, results: "Results") -> "Results":
+        """Return the level of resolution to lead with."""
+        return results
+
     def title(self, results: "Results") -> str:
         """Return the name of the analysis."""
         return results.edges.record.title

@@ -103,6 +103,24 @@ class Edges:
         return self._arrange(np.where(self._passes, kinds, "").astype(str, copy=False))
 
     @property
+    def subject_values(self) -> Floats | None:
+        """In a group, each subject's value of `effect` for every edge: subject × d1 × d2.
+
+        They are jackknife pseudo-values, whose mean is the effect. Relate them to traits of the
+        subjects, but do not test their mean again: they leave out the variance over time.
+        """
+        values = self.statistics.subject_values
+        return None if values is None else np.array([self._arrange(own) for own in values.T])
+
+    @property
+    def thresholds(self) -> Floats:
+        """The p-value that each significant test had to reach, along `statistics`; else NaN."""
+        tests = self.statistics
+        bound = (self.fwer or self.fdr * self.n_significant) / max(tests.n_tests, 1)
+        weights = 1.0 if self.fwer or tests.fdr_weights is None else tests.fdr_weights
+        return np.where(self._passes, np.maximum(bound * weights, tests.pvalue), np.nan)
+
+    @property
     def n_significant(self) -> int:
         """The number of significant tests. A group's (j, k) and (k, j) count once."""
         return int(self._passes.sum())
@@ -267,7 +285,12 @@ class Edges:
 
     @cached_property
     def _qvalues(self) -> Floats:
-        return benjamini_hochberg(self.statistics.pvalue, self.statistics.n_tests)
+        tests = self.statistics
+        if tests.fdr_weights is None:
+            return benjamini_hochberg(tests.pvalue, tests.n_tests)
+        return benjamini_hochberg(tests.pvalue / tests.fdr_weights, tests.n_tests).clip(
+            tests.pvalue
+        )
 
     @cached_property
     def _familywise_pvalues(self) -> Floats:

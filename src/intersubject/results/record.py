@@ -74,16 +74,21 @@ class Record(Saved):
         n_subjects: How many people it rests on.
         rows: What became of the time points.
         collinear: Regions that copy or combine others, or hold nothing but drift.
+        rare: Regions that consist of rare events.
         population: Whether it generalises over people, or is about these people alone.
     """
 
     unit: ClassVar[str | None] = None
     """What one test is of, if neither a region nor an edge."""
 
+    node: ClassVar[str] = "region"
+    """What the ends of its tests are."""
+
     method: str
     n_subjects: int | None = None
     rows: dict[str, int] = field(default_factory=dict)
     collinear: list[str] = field(default_factory=list)
+    rare: list[str] = field(default_factory=list)
     population: bool = False
 
     @property

@@ -25,7 +25,7 @@ def write_tsv(table: pd.DataFrame, path: Path) -> None:
     `DataFrame.to_csv` formats numbers one call at a time, which would take most of a save.
     """
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        file.write("\t".join(map(_cell, table.columns)) + "\n")
+        file.write("\t".join(map(cell, table.columns)) + "\n")
         for start in range(0, len(table), _ROWS_AT_ONCE):
             part = table.iloc[start : start + _ROWS_AT_ONCE]
             columns = [_cells(column) for _, column in part.items()]
@@ -37,10 +37,10 @@ def _cells(column: pd.Series) -> list[str]:
         numbers = tuple(column.to_numpy(float, na_value=np.nan).tolist())
         return ("%.10g\n" * len(numbers) % numbers).replace("nan", "").splitlines()
     codes, values = pd.factorize(column)
-    return np.array([*map(_cell, values), ""], dtype=object)[codes].tolist()
+    return np.array([*map(cell, values), ""], dtype=object)[codes].tolist()
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     """Return one value, behind an apostrophe if it is text that would be read as something else."""
     text = str(value)
     if isinstance(value, str) and _MISREAD.fullmatch(text):

@@ -1,6 +1,7 @@
 """What is known of recordings that are not held as one study, such as dyads."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import pandas as pd
@@ -24,6 +25,7 @@ class Description:
     inputs: tuple[InputFile, ...] = ()
     geometry: Geometry | None = None
     steps: tuple[str, ...] = ()
+    entities: Mapping[str, str] = field(default_factory=dict)
 
 
 Recordings: TypeAlias = Study | Description

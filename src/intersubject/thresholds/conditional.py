@@ -75,6 +75,9 @@ LEAST_OWN_FACTOR = 0.85
 LEAST_FREE_SHARE = 1e-3
 """The share of a row that is taken to be left to the residuals, so that it can be divided by."""
 
+LEAST_UNBIASING = 0.1
+"""A floor on 1 − 2 / ν, which makes an inverse variance unbiased, for when ν is near 2."""
+
 # Families too large to store.
 
 SCAN_MARGIN = 0.97
@@ -87,6 +90,9 @@ CUTOFF_MARGIN = 0.75
 
 FEWEST_SCENE_ROWS = 40
 """Independent rows of a scene or condition. With fewer, conditioning leaves no power."""
+
+MOST_COMPARED_SCENES = 3
+"""Up to this many scenes, each two are contrasted. Each contrast costs a whole analysis."""
 
 HAEMODYNAMIC_DELAY = 4.0
 """Seconds by which BOLD follows an event, where the user states no other delay."""

@@ -14,3 +14,6 @@ POWER = 0.8
 
 MOST_NETWORKS = 50
 """With more labels, they name regions rather than networks, and their counts say nothing."""
+
+LARGEST_PLAUSIBLE = 0.35
+"""Few couplings in film recordings are larger. A study that needs more could find next to none."""

@@ -59,6 +59,12 @@ class Conditioning:
             bases.append(_without_emptied(_basis(side.axes, part, count), side.root))
         return cls(linalg.block_diag(*bases), active)
 
+    def with_common(self, side: RegionAxes, loadings: Floats) -> "Conditioning":
+        """Return this set for one side's regions once a signal with these loadings is added."""
+        basis = linalg.orth(np.c_[self.basis, np.eye(side.width)[:, self.active], loadings])
+        root = np.vstack([side.root, np.linalg.norm(side.root) * loadings.T])
+        return Conditioning(_without_emptied(basis, root), self.active)
+
     @property
     def size(self) -> int:
         """The number of variables."""

@@ -1,4 +1,24 @@
-"""The conditional test in a group: the mean subject's precision against that of the noise."""
+"""The conditional test in a group: the mean subject's precision against that of the noise.
+
+For N subjects with n independent rows, an edge is an entry of Ω₁₂ = (C_m⁻¹ − C_r⁻¹) / 2, where C_m
+is N times the covariance of the mean subject and C_r the covariance around that mean. This is the
+cross precision of Ma, Lu and Liu (2021) between the means of two halves of the group.
+
+Below, for a pair (j, k) and a conditioning set of a variables,
+
+    ω, s      are the entry of the mean's inverse Gram matrix, and its scale √(ω_jj ω_kk);
+    ω₀, s₀    are what those would be if subjects shared nothing;
+    h         is the sampling variance of ω₀, relative to that of ω;
+    ν         is n − a + 1, less 1 for each of j and k that is not in the set;
+    f         is the variance factor of `overlap`, times `between_share`.
+
+An entry of an inverse Wishart matrix has variance (s² + ω²) / ν (von Rosen, 1988). Of that, 2ω² is
+the error of the scale, which is taken at its null value so that a large effect cannot hide itself:
+
+    se² = f [s² − ω² + 2 (ω₀ s / s₀)² + h (s₀² + ω₀²)] / ν,        t = (ω₀ − ω) / se.
+
+A region's entry with itself is an inverse variance, so there ω₀ / ω is tested as an F ratio.
+"""
 
 from functools import cached_property
 
@@ -7,9 +27,10 @@ import numpy as np
 from intersubject.arrays import Floats, Indices
 from intersubject.inference.conditional.conditioning import Conditioning, RegionAxes
 from intersubject.inference.conditional.flips import FlippedMeans
+from intersubject.inference.conditional.inverse import Inverse
 from intersubject.inference.conditional.overlap import Overlap, effective_rows
 from intersubject.inference.conditional.pairs import Block
-from intersubject.inference.conditional.regression import InverseEntries, Regression
+from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.conditional.tested import (
     EdgeColumns,
     EdgeTests,
@@ -18,6 +39,8 @@ from intersubject.inference.conditional.tested import (
 )
 from intersubject.moments.group import GroupMoments
 from intersubject.moments.sources import Covariance, MatrixCovariance
+from intersubject.thresholds.conditional import LEAST_UNBIASING
+from intersubject.whitening.dilution import gap_correction
 from intersubject.whitening.table import Rows
 
 
@@ -25,144 +48,146 @@ class GroupModel:
     """Tests of all edges of a group, under any conditioning set."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+        self.rows, self.moments = rows, GroupMoments(rows.data)
         self.sides = [RegionAxes(rows.data)]
-        self.moments = GroupMoments(rows.data)
         width = self.sides[0].width
         self.n_tests = width * (width + 1) // 2
-        self._all = Block(np.arange(width), np.arange(width))
-
-    @cached_property
-    def _flips(self) -> FlippedMeans:
-        return FlippedMeans(self.rows.data)
+        self.pairs = Block(np.arange(width), np.arange(width))
 
     def covariance(self) -> tuple[Covariance, Indices]:
-        """Return the correlation of two half-group means, averaged over all ways to split."""
-        within, between = (
-            self.moments.mean + self.moments.noise,
-            self.moments.mean - self.moments.noise,
-        )
-        scale = np.tile(np.diag(within) ** -0.5, 2)
-        matrix = np.block([[within, between], [between, within]]) * np.outer(scale, scale)
-        return MatrixCovariance(matrix, np.repeat([0, 1], len(within))), np.tile(self._all.first, 2)
+        """Return the correlation of two half-group means, averaged over all ways to split.
 
-    def invert(self, gram: Floats, regression: Regression) -> Floats:
-        """Return a Gram matrix's `InverseEntries`, stacked, with the diagonal filled."""
-        entries = np.array(regression.entries(self._all, gram))
-        entries[:, self._all.first, self._all.first] = regression.diagonal
-        return entries
+        Up to a factor, each half has the covariance C_m + C_r, and the two share C_m − C_r.
+        """
+        mean, noise = self.moments.mean, self.moments.noise
+        scale = np.tile(np.diag(mean + noise) ** -0.5, 2)
+        matrix = np.block([[mean + noise, mean - noise], [mean - noise, mean + noise]])
+        source = MatrixCovariance(matrix * np.outer(scale, scale), np.repeat([0, 1], len(mean)))
+        return source, np.tile(self.pairs.first, 2)
 
     def test(self, conditioning: Conditioning, *, final: bool = False) -> EdgeTests:
         """Test every edge. Until `final`, the bias of inverting is taken from theory alone."""
-        regression = Regression.of(self.moments.mean, conditioning)
-        value, scale = self.invert(self.moments.mean, regression)
-        variables = self.moments.mean_rows @ conditioning.basis
-        residuals = regression.residuals(self.moments.mean_rows, variables)
-        nodes = np.argsort(regression.diagonal)
-        halves = Block(nodes[::2], nodes[min(1, len(nodes) - 1) :: 2])
-        overlap = Overlap(self.rows, residuals, regression.orthonormal(variables), halves)
-        (null_value, null_scale), share = self._reference(conditioning, overlap, final)
+        mean = Inverse(self.moments.mean, conditioning)
+        overlap, residuals = self.overlap(mean, conditioning)
+        value, scale = mean.entries
+        (null_value, null_scale), null_share = self._null_entries(conditioning, overlap, final)
 
-        factor = overlap.factor(self._all)
+        factor = overlap.factor(self.pairs)
         np.fill_diagonal(factor, overlap.own_factor())
-        factor *= self._between_share(regression)
+        factor *= self.between_share(mean)
         free = self.rows.dof - conditioning.size
-        dof = free + 1.0 - regression.n_added(self._all)
+        dof = free + 1.0 - mean.regression.n_added(self.pairs)
         dof[np.diag_indices_from(dof)] += ~conditioning.active
-        expected = null_value * scale / null_scale
-        variance = scale**2 - value**2 + 2 * expected**2 + share * (null_scale**2 + null_value**2)
-        error = np.sqrt(factor * variance / dof)
-        zscore = t_to_z((null_value - value) / error, dof * (1 + share) ** 2)
-        ratio = np.diag(value) / np.diag(null_value)
-        np.fill_diagonal(zscore, _variance_ratio_z(1 / ratio, np.diag(dof / factor), share))
 
-        unbiased = (dof - 2) * overlap.effective_rows / free / 2 * self._dilution(ratio)
+        variance = scale**2 - value**2 + 2 * (null_value * scale / null_scale) ** 2
+        variance += null_share * (null_scale**2 + null_value**2)
+        error = np.sqrt(factor * variance / dof)
+        # Satterthwaite's (1946) degrees of freedom, as the reference adds h to the variance.
+        zscore = t_to_z((null_value - value) / error, dof * (1 + null_share) ** 2)
+        ratio, own_dof = np.diag(value) / np.diag(null_value), np.diag(dof) / np.diag(factor)
+        np.fill_diagonal(zscore, _variance_ratio_z(1 / ratio, own_dof, null_share))
         fisher_error = error / (null_scale + scale)
-        np.fill_diagonal(fisher_error, np.sqrt((1 + share) / 2 * np.diag(factor / dof)))
+        np.fill_diagonal(fisher_error, np.sqrt((1 + null_share) / (2 * own_dof)))
+
+        # An inverse Wishart matrix has the mean Ω / (ν − 2), and an edge is half a difference.
+        unbiased = (dof - 2) * overlap.effective_rows / free / 2
+        if final:
+            grams, n_subjects = (self.moments.mean, self.moments.noise), len(self.rows.data)
+            unbiased *= gap_correction(
+                null_value - value, zscore, ratio, grams, self.rows.retained, n_subjects
+            )
         columns = EdgeColumns(
-            zscore,
-            (value - null_value) * unbiased,
-            error * unbiased,
-            factor * (2 / dof + 1 / (self.rows.dof * len(self.rows.data))),
-            (null_value - value) / (null_scale + scale),
-            fisher_error,
+            zscore=zscore,
+            estimate=(value - null_value) * unbiased,
+            null_error=error * unbiased,
+            # The residual variances are estimated, and so are the scales that give unit variance.
+            growth=factor * (2 / dof + 1 / (self.rows.dof * len(self.rows.data))),
+            partial=(null_value - value) / (null_scale + scale),
+            fisher_error=fisher_error,
         )
         inactive = np.flatnonzero(~conditioning.active)
         between = zscore[np.ix_(inactive, inactive)]
         np.fill_diagonal(between, np.nan)
-        residual_dependence = ResidualDependence.of(
-            between, Block(inactive, inactive), residuals, free
-        )
-        first, second = np.triu_indices(len(value))
+        dependence = ResidualDependence.of(between, Block(inactive, inactive), residuals, free)
+        first, second = self._upper
         columns = EdgeColumns(*(column[first, second] for column in columns))
-        collinear = regression.collinear
-        return EdgeTests(
-            conditioning, first, second, columns, free - 1, collinear, residual_dependence
-        )
+        collinear = mean.regression.collinear
+        return EdgeTests(conditioning, first, second, columns, free - 1, collinear, dependence)
 
     def finalise(self, tested: EdgeTests) -> EdgeTests:
         """Test again, with the bias of inverting measured on the flips."""
         return self.test(tested.conditioning, final=True)
 
-    def _reference(
-        self, conditioning: Conditioning, overlap: Overlap, final: bool
-    ) -> tuple[InverseEntries, float]:
-        """Return the entries that the mean would have if nothing were shared.
+    def overlap(self, mean: Inverse, conditioning: Conditioning) -> tuple[Overlap, Floats]:
+        """Return the overlap of the mean subject's residuals, and those residuals."""
+        regression, variables = mean.regression, self.moments.mean_rows @ conditioning.basis
+        residuals = regression.residuals(self.moments.mean_rows, variables)
+        # The average edge is measured between two sets of regions that are alike.
+        nodes = np.argsort(regression.diagonal)
+        halves = Block(nodes[::2], nodes[min(1, len(nodes) - 1) :: 2])
+        return Overlap(self.rows, residuals, regression.orthonormal(variables), halves), residuals
 
-        Also returns their sampling variance, relative to that of the mean's.
+    def between_share(self, mean: Inverse) -> Floats:
+        """Return b_jk = (1 − Σᵢ uᵢⱼ uᵢₖ) N / (N − 1), for subjects' shares u of each residual.
+
+        Only products of different subjects tell the mean from the noise. Their variance is b times
+        that among equally variable subjects, and so less where one dominates both regions.
         """
+        shares = mean.regression.residual_squares(self.moments.own)
+        shares /= shares.sum(axis=0) + 1e-300
+        return (1 - shares.T @ shares) * len(shares) / (len(shares) - 1)
 
-        grams, rows = self.moments, self.rows
+    @cached_property
+    def _flips(self) -> FlippedMeans:
+        return FlippedMeans(self.rows.data)
+
+    @cached_property
+    def _upper(self) -> tuple[Indices, ...]:
+        return np.triu_indices(self.sides[0].width)
+
+    def _null_entries(
+        self, conditioning: Conditioning, overlap: Overlap, final: bool
+    ) -> tuple[Floats, float]:
+        """Return ω₀ and s₀, stacked, and h.
+
+        Write I(G) for the inverse of a Gram matrix, rescaled to the bias that the mean's has. By
+        theory ω₀ = I(C_r). The flips G₁ … G_m have the mean's own rows, and show what that misses:
+
+            ω₀ = I(C_r) + mean I(G_l) − I(mean G_l).
+        """
+        rows = self.rows
         # A shared signal draws the regression to its own frequencies, and so uses up more of the
         # heavily weighted rows in the mean than in a flip.
         flip_rows = overlap.effective_rows
         if final and np.ptp(rows.weights):
             flip = Regression.of(self._flips.grams[0], conditioning)
-            flip_rows = effective_rows(
-                rows, flip.orthonormal(self._flips.first_rows @ conditioning.basis)
-            )
+            variables = flip.orthonormal(self._flips.first_rows @ conditioning.basis)
+            flip_rows = effective_rows(rows, variables)
 
         def inverse(gram: Floats, share: float = 1.0) -> Floats:
-            entries = self.invert(gram, Regression.of(gram, conditioning))
-            # Inverting overstates a precision, and the more so the fewer rows are behind it.
+            # Inverting loses a + 2 rows, and a matrix with 1 / share times the rows feels it less.
             behind = rows.dof - share * (rows.dof - flip_rows + 2)
-            return entries * (behind / (overlap.effective_rows - 2))
+            return Inverse(gram, conditioning).entries * (behind / (overlap.effective_rows - 2))
 
         share = 1 / (len(rows.data) - 1)
-        entries = inverse(grams.noise, share)
+        entries = inverse(self.moments.noise, share)
         if final:
-            # The flips have the mean's own rows, so they show what that theory misses.
-            entries += sum(map(inverse, self._flips.grams)) / len(self._flips.grams)
-            entries -= inverse(np.mean(self._flips.grams, axis=0), self._flips.share)
-            share += max(self._flips.share - share, 0) * conditioning.size / self.rows.dof
-        return InverseEntries(*entries), share
-
-    def _between_share(self, regression: Regression) -> Floats:
-        """Return the variance of each edge relative to that among equally variable subjects.
-
-        Only products of different subjects tell the mean from the noise, and there is less of
-        those where one subject dominates both regions.
-        """
-        filters = regression.filters().astype(self.moments.own.dtype)
-        shares = np.einsum("sij,ij->sj", self.moments.own @ filters, filters).astype(float)
-        shares /= shares.sum(axis=0) + 1e-300
-        return (1 - shares.T @ shares) * len(shares) / (len(shares) - 1)
-
-    def _dilution(self, precision_ratio: Floats) -> Floats:
-        """Return the factor that undoes what subjects' separate gaps take from each estimate.
-
-        It is exact for a region by itself, given the ratio of its mean's precision to its noise's.
-        """
-        retained = self.rows.retained
-        mean = 2 / np.add(*self._all.ends(precision_ratio.clip(0.25, 1)))
-        signal = (mean - 1) / retained
-        noise = (1 - signal * (1 - retained) / len(self.rows.data)).clip(0.25)
-        return mean / (retained * noise * (noise + signal))
+            flips = self._flips
+            entries += sum(map(inverse, flips.grams)) / len(flips.grams)
+            entries -= inverse(np.mean(flips.grams, axis=0), flips.share)
+            share += max(flips.share - share, 0) * conditioning.size / rows.dof
+        return entries, share
 
 
 def _variance_ratio_z(ratio: Floats, dof: Floats, share: float) -> Floats:
-    """Return z for a ratio of two unbiased inverse variances, by Paulson's cube root for F."""
-    other = dof / share
-    root = np.cbrt(ratio * (1 - 2 / dof).clip(0.1) / (1 - 2 / other).clip(0.1))
-    first, second = 2 / (9 * dof), 2 / (9 * other)
+    """Return z for a ratio of two unbiased inverse variances, by Paulson's (1942) cube root.
+
+    With F on ν₁ = `dof` and ν₂ = ν₁ / `share` degrees of freedom, and cᵢ = 2 / (9 νᵢ),
+
+        z = [(1 − c₂) F^⅓ − (1 − c₁)] / √(c₁ + c₂ F^⅔).
+    """
+    dofs = np.array([dof, dof / share])
+    unbiasing = (1 - 2 / dofs).clip(LEAST_UNBIASING)
+    root = np.cbrt(ratio * unbiasing[0] / unbiasing[1])
+    first, second = 2 / (9 * dofs)
     return ((1 - second) * root - (1 - first)) / np.sqrt(first + second * root**2)

@@ -50,11 +50,17 @@ class Overlap:
             1 - near / len(free)
         )
         self.common = max((1 + self._unseen * in_bursts) * (1 + self._unseen * in_bands), 1.0)
+        self._common_in_time = max(1 + self._unseen * in_bursts, 1.0)
         self.effective_rows = _weighted_sum(free, rows)
 
     def factor(self, pairs: Pairs) -> Floats:
         """Return the variance factor of each pair of different nodes."""
         return self._combined([pairs.dot(profile, profile) for profile in self._profiles])
+
+    def in_time(self, pairs: Pairs) -> Floats:
+        """Return the part of `factor` that comes from the profiles in time."""
+        own = pairs.dot(self._profiles[0], self._profiles[0])
+        return self._combined([own]) * (self._common_in_time / self.common)
 
     def own_factor(self) -> Floats:
         """Return the factor of each node with itself, less what its profile's noise adds."""

@@ -5,6 +5,7 @@ read the result in the coordinates of the regions. So a component that contains 
 without j's part, and costs the test of j no power.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,16 +79,48 @@ class Regression:
 
         On the rows that were regressed, the columns have unit length. Collinear nodes get zeros.
         """
-        length = self.diagonal**-0.5
-        direct = np.nan_to_num(self._own * self._unit * length)
-        through = self._readout * np.nan_to_num(length) - self._slopes * direct
+        through, direct = self._filter_parts
         result = variables @ through.astype(variables.dtype)
         result += rows * direct.astype(rows.dtype)
         return result
 
     def filters(self) -> Floats:
-        """Return the matrix that turns rows into their `residuals`."""
-        return self.residuals(np.eye(len(self.diagonal)), self._basis.T)
+        """Return the matrix F that turns rows into their `residuals`."""
+        return self._filters
+
+    def filtered(self, rows: Floats) -> Floats:
+        """Return `rows` @ F, through the variables if they are few."""
+        if self._few_variables:
+            return self.residuals(rows, rows @ self._basis.T.astype(rows.dtype))
+        return rows @ self._filters.astype(rows.dtype)
+
+    def residual_squares(self, grams: Floats) -> Floats:
+        """Return the diagonal of FᵀGF for each of some Gram matrices G."""
+        if not self._few_variables:
+            filters = self._filters.astype(grams.dtype)
+            return np.einsum("sij,ij->sj", grams @ filters, filters).astype(float)
+        through, direct = self._filter_parts
+        cross = (self._basis.astype(grams.dtype) @ grams).astype(float)
+        inner = np.einsum(
+            "sij,ij->sj", cross @ self._basis.T @ through + 2 * direct * cross, through
+        )
+        return inner + direct**2 * np.einsum("sjj->sj", grams)
+
+    @property
+    def _few_variables(self) -> bool:
+        return 2 * len(self._basis) < len(self.diagonal)
+
+    @cached_property
+    def _filter_parts(self) -> tuple[Floats, Floats]:
+        """Return T and d, where F = basis T + diag(d)."""
+        length = self.diagonal**-0.5
+        direct = np.nan_to_num(self._own * self._unit * length)
+        return self._readout * np.nan_to_num(length) - self._slopes * direct, direct
+
+    @cached_property
+    def _filters(self) -> Floats:
+        through, direct = self._filter_parts
+        return self._basis.T @ through + np.diag(direct)
 
     def orthonormal(self, variables: Floats) -> Floats:
         """Return an orthonormal basis for the variables of the rows that were regressed."""

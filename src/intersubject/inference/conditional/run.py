@@ -7,14 +7,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from intersubject.arrays import Flags, Floats, Indices
+from intersubject.arrays import Indices
 from intersubject.errors import NoValidTestError
+from intersubject.inference.conditional.coupling import (
+    coupling_tests,
+    fit_coupling,
+    with_fdr_weights,
+)
 from intersubject.inference.conditional.group import GroupModel
-from intersubject.inference.conditional.kinds import edge_kinds
+from intersubject.inference.conditional.influence import coupling_influences, edge_influences
 from intersubject.inference.conditional.pairs import Listed
 from intersubject.inference.conditional.screen import Budget, Screened, screen
 from intersubject.inference.conditional.tested import EdgeTests, Model
 from intersubject.inference.multiplicity import two_sided
+from intersubject.inference.population import with_influences
 from intersubject.inference.statistics import Statistics, storage_cutoff
 from intersubject.parallel import blas_threads_for
 from intersubject.solver.path import solve
@@ -55,6 +61,7 @@ def conditional_test(
     rows: Rows,
     fdr: float,
     *,
+    population: bool = False,
     budget: Budget = DEFAULT_BUDGET,
     linked: Indices | None = None,
 ) -> ConditionalFit:
@@ -63,7 +70,8 @@ def conditional_test(
     Args:
         build: Makes the design's model.
         rows: The subjects' independent rows.
-        fdr: The rate at which discoveries must come out exactly, and edges are classed.
+        fdr: The rate at which discoveries must come out exactly.
+        population: Whether a group's tests generalise over people as well as over time.
         budget: Limits on the conditioning set.
         linked: Nodes known to be active, most important first, to condition on if there is room.
     """
@@ -71,28 +79,40 @@ def conditional_test(
         model = build(rows)
         screened = screen(model, budget, linked)
         tested = screened.tested
-        kinds = {"kind": edge_kinds(model, tested, fdr)} if isinstance(model, GroupModel) else {}
+        edges = as_statistics(model, tested)
+        if isinstance(model, GroupModel):
+            edges = with_influences(edges, edge_influences(model, tested.conditioning), population)
+    edges = _stored(edges, model.n_tests, tested.listed_below, fdr)
+    return ConditionalFit(edges, Facts.of(screened), model, screened)
+
+
+def coupling_test(
+    edges: ConditionalFit, fdr: float, population: bool
+) -> tuple[Statistics, bool] | None:
+    """Test a group's couplings. Also returns whether a common signal had been removed."""
+    model = edges.model
+    if not isinstance(model, GroupModel) or model.sides[0].width < 2:
+        return None
+    with blas_threads_for(model.sides[0].width):
+        fit = fit_coupling(model, edges.screened.tested.conditioning)
+        tests = coupling_tests(fit.estimate, fit.variance, fit)
+        tests = with_influences(tests, coupling_influences(model.rows, fit), population)
+    tests = _stored(with_fdr_weights(tests, fit), tests.n_tests, 1.0, fdr)
+    return tests, bool(fit.common.any())
+
+
+def as_statistics(model: Model, tested: EdgeTests) -> Statistics:
+    """Return the tests of edges, with nodes counted within each side."""
     found = tested.columns
     columns = {
+        "effect": found.partial,
         "estimate": found.estimate,
         "stderr": np.sqrt(found.null_error**2 + found.growth * found.estimate**2),
-        "variance_growth": found.growth,
         "zscore": found.zscore,
         "pvalue": two_sided(found.zscore),
-        "effect": found.partial,
+        "variance_growth": found.growth,
         "fisher_stderr": found.fisher_error,
-        **kinds,
     }
-    statistics = as_statistics(model, tested, columns)
-    if (cutoff := storage_cutoff(model.n_tests)) is not None:
-        keep = _stored(statistics.pvalue, model.n_tests, cutoff, tested.listed_below, fdr)
-        statistics = statistics.take(np.flatnonzero(keep))
-        statistics = replace(statistics, n_tests=model.n_tests, cutoff=cutoff)
-    return ConditionalFit(statistics, Facts.of(screened), model, screened)
-
-
-def as_statistics(model: Model, tested: EdgeTests, columns: dict[str, np.ndarray]) -> Statistics:
-    """Return columns that run along `tested`, with nodes counted within each side."""
     shape, symmetric = (model.sides[0].width, model.sides[-1].width), len(model.sides) == 1
     index = tested.first, tested.second - (0 if symmetric else shape[0])
     return Statistics.of(shape, index, columns, symmetric=symmetric, dof=tested.dof)
@@ -119,13 +139,15 @@ def linked_nodes(statistics: Statistics, n_edges: int) -> Indices:
     return Listed(first, second + offset).nodes(strongest)
 
 
-def _stored(pvalues: Floats, n_tests: int, cutoff: float, listed_below: float, fdr: float) -> Flags:
-    """Return which tests to store, if those are enough to find every discovery."""
-    keep = pvalues < cutoff
+def _stored(tests: Statistics, n_tests: int, listed_below: float, fdr: float) -> Statistics:
+    """Return the tests that there is room for, if those are enough to find every discovery."""
+    if (cutoff := storage_cutoff(n_tests)) is None:
+        return tests
+    keep = tests.pvalue < cutoff * (1 if tests.fdr_weights is None else tests.fdr_weights.clip(1))
     # Benjamini–Hochberg can reach the cut-off only if far more tests are under it than by chance.
     if listed_below < cutoff or fdr * keep.sum() > CUTOFF_MARGIN * cutoff * n_tests:
         raise NoValidTestError(
             f"too many of the {n_tests:,} pairs of regions are linked to list them at a false "
             f"discovery rate of {fdr:g}; lower the rate, or use a coarser atlas or a smaller mask"
         )
-    return keep
+    return replace(tests.take(np.flatnonzero(keep)), n_tests=n_tests, cutoff=cutoff)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from intersubject.arrays import Floats, Indices
 from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.coupling import coupling_tests, fit_coupling
 from intersubject.inference.conditional.group import GroupModel
-from intersubject.inference.conditional.regression import Regression
+from intersubject.inference.conditional.influence import coupling_influences, edge_influences
+from intersubject.inference.conditional.inverse import Inverse
 from intersubject.inference.conditional.run import Facts, as_statistics
 from intersubject.inference.conditional.screen import Budget, add_nodes, screen, sparse_components
 from intersubject.inference.conditional.tested import EdgeColumns, EdgeTests, Model, t_to_z
-from intersubject.inference.multiplicity import two_sided
+from intersubject.inference.population import with_influences
 from intersubject.inference.statistics import Statistics
 from intersubject.parallel import blas_threads_for
 from intersubject.thresholds import conditional as limits
@@ -20,9 +23,18 @@ from intersubject.whitening.subset import pool, standardised
 from intersubject.whitening.table import Rows
 
 
+class Contrast(NamedTuple):
+    """The differences of the edges and, in a group, of the couplings."""
+
+    edges: Statistics
+    facts: Facts
+    coupling: Statistics | None = None
+    referenced: bool = False
+
+
 def condition_contrast(
-    build: Callable[[Rows], Model], first: Rows, second: Rows
-) -> tuple[Statistics, Facts]:
+    build: Callable[[Rows], Model], first: Rows, second: Rows, population: bool = False
+) -> Contrast:
     """Test first − second for every edge, under one conditioning set that the shorter can afford.
 
     Both must have been whitened and scaled together.
@@ -35,12 +47,34 @@ def condition_contrast(
         conditioning = screened.tested.conditioning
         if screened.mode == "sparse":
             conditioning = _with_differences(conditioning, both, models, budget)
-        tested = _difference(models, conditioning, final=True)
-    found = tested.columns
-    columns = {"effect": found.partial, "estimate": found.estimate, "stderr": found.null_error}
-    columns |= {"zscore": found.zscore, "pvalue": two_sided(found.zscore)}
-    facts = Facts.of(screened._replace(tested=tested, widening=1.0))
-    return as_statistics(both, tested, columns), facts
+        tests = [model.test(conditioning, final=True) for model in models]
+        tested = _difference(models, tests)
+        edges = replace(as_statistics(both, tested), fisher_stderr=None)
+        facts = Facts.of(screened._replace(tested=tested, widening=1.0))
+        groups = [model for model in models if isinstance(model, GroupModel)]
+        if not groups:
+            return Contrast(edges, facts)
+        shares = 2 * np.array([_scale(test) for test in tests]) / sum(map(_scale, tests))
+        one, other = (edge_influences(model, conditioning) for model in groups)
+        edges = with_influences(
+            edges, one.times(shares[0]).less(other.times(shares[1])), population
+        )
+        if both.sides[0].width < 2:
+            return Contrast(edges, facts)
+        return Contrast(edges, facts, *_coupling_difference(groups, conditioning, population))
+
+
+def _coupling_difference(
+    models: list[GroupModel], conditioning: Conditioning, population: bool
+) -> tuple[Statistics, bool]:
+    """Compare the couplings of two independent sets of rows, whose variances add."""
+    first, second = fits = [fit_coupling(model, conditioning) for model in models]
+    shorter = fits[int(np.argmin([model.rows.dof for model in models]))]
+    tests = coupling_tests(
+        first.estimate - second.estimate, first.variance + second.variance, shorter
+    )
+    one, other = (coupling_influences(m.rows, fit) for m, fit in zip(models, fits, strict=True))
+    return with_influences(tests, one.less(other), population), bool(shorter.common.any())
 
 
 def _with_differences(
@@ -51,19 +85,21 @@ def _with_differences(
     def given(nodes: Indices) -> Conditioning:
         return Conditioning.of(both.sides, nodes, sparse_components(both, budget))
 
+    def under(chosen: Conditioning) -> EdgeTests:
+        return _difference(models, [model.test(chosen) for model in models])
+
     def test(nodes: Indices) -> EdgeTests:
-        return _difference(models, given(nodes))
+        return under(given(nodes))
 
     active = np.flatnonzero(conditioning.active)
     cap = max(int(limits.ACTIVE_SHARE * min(model.rows.dof for model in models)), len(active))
-    start, rounds = _difference(models, conditioning), limits.CONTRAST_ROUNDS
+    start, rounds = under(conditioning), limits.CONTRAST_ROUNDS
     nodes, _ = add_nodes(test, active, start, both.n_tests, rounds, cap, limits.CLOSE_TO_BEST)
     return given(nodes) if len(nodes) > len(active) else conditioning
 
 
-def _difference(models: list[Model], conditioning: Conditioning, final: bool = False) -> EdgeTests:
+def _difference(models: list[Model], tests: list[EdgeTests]) -> EdgeTests:
     """Compare two estimates by Welch's test, with the variances that they would have if equal."""
-    tests = [model.test(conditioning, final=final) for model in models]
     estimates = np.array([test.columns.estimate for test in tests])
     weights = np.array([test.columns.null_error**-2 for test in tests])
     common = (estimates * weights).sum(axis=0) / weights.sum(axis=0)
@@ -88,7 +124,7 @@ def _variance(model: Model, test: EdgeTests, common: Floats) -> Floats:
     # In a group the variance grows with the mean subject's entry, which is the noise's plus the
     # edge. So an edge that cancels intrinsic connectivity lowers it.
     own, noise = test.first == test.second, model.moments.noise
-    value, scale = model.invert(noise, Regression.of(noise, test.conditioning))
+    value, scale = Inverse(noise, test.conditioning).entries
     root = np.sqrt((1 - found.partial[own]) / (1 + found.partial[own]))
     mean_to_noise = root[test.first] * root[test.second]
     intrinsic = (value / scale)[test.first, test.second] * _scale(test) / (1 + mean_to_noise)

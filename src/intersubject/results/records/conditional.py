@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from intersubject.results.record import Effect, Record, Source
 from intersubject.wording import counted
@@ -26,6 +26,21 @@ DIFFERENCE = Effect(
     "the first partial correlation less the second",
     "the same for entries of the cross precision matrix, whose sign is the opposite",
 )
+GROUP_COLUMNS = {
+    "distance": "millimetres between the regions' centres; smoothing couples near neighbours",
+    "leave_one_out": "the share of subjects without whom the finding would still be significant",
+}
+
+
+def population_methods(population: bool) -> str:
+    """Return the sentence on what a group's test generalises over."""
+    if not population:
+        return "Time was the only random element, so the results are about these subjects."
+    return (
+        "The variance between subjects was estimated from their jackknife influences on two halves "
+        "of the recording, moderated over all tests by empirical Bayes, and added to the variance "
+        "over time, so the results are about the subjects' population."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +53,7 @@ class Whitened(Record):
         band_weighted: Whether frequencies were weighted by the signal that subjects shared.
     """
 
-    sources = (MA,)
+    sources: ClassVar[tuple[Source, ...]] = (MA,)
 
     independent: bool = False
     band_limited: bool = False
@@ -59,8 +74,7 @@ class Whitened(Record):
 
     def methods(self) -> Iterator[str]:
         yield from self.whitening_methods()
-        yield "Edges were defined as non-zero entries of the inter-subject precision matrix "
-        f"({MA})."
+        yield f"Edges were defined as non-zero entries of the cross precision matrix ({MA})."
 
     def whitening_methods(self) -> Iterator[str]:
         """Yield the sentences on how the rows were made independent."""
@@ -137,9 +151,15 @@ class GroupConditional(Conditional, tag="group-conditional"):
             "The precision of the mean subject was compared with that of means in which half of "
             "the subjects' signs were flipped, which cancels what subjects share."
         )
+        yield population_methods(self.population)
+        yield (
+            "A significant edge between different regions was classed as stimulus if it was more "
+            "than independent signals and intrinsic connectivity predict, and otherwise as "
+            "intrinsic."
+        )
 
     def glossary(self) -> dict[str, str]:
-        return {
+        return GROUP_COLUMNS | {
             "same-region": "a region with the same region in other people",
             "stimulus": "two regions whose responses to the stimulus are coupled",
             "intrinsic": (

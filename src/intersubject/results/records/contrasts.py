@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from intersubject.results.bundle import Question, Results
-from intersubject.results.records.conditional import Conditional
+from intersubject.results.records.conditional import Conditional, population_methods
 from intersubject.wording import counted
 
 
@@ -37,14 +37,33 @@ class Scenes(ByEvents, tag="scenes"):
     def findings(self, results: Results) -> Iterator[str]:
         scenes = results.tables["scenes"]
         yield (
-            f"That is for the whole recording. Of {counted(len(scenes), 'scene')}, "
-            f"{scenes['tested'].sum()} could be tested, with significant edges in "
-            f"{(scenes['n_significant'] > 0).sum()}."
+            f"Of {counted(len(scenes), 'scene')}, {scenes['tested'].sum()} could be tested, with "
+            f"significant edges in {(scenes['n_significant'] > 0).sum()}. Longer scenes have more "
+            "power, so more findings in one scene do not show that it differs from another."
         )
+        compared = results.tables.get("scene_differences")
+        if compared is None:
+            yield (
+                "This analysis cannot tell whether the scenes differ. To compare two, use a "
+                "contrast (intersubject contrast --between FIRST SECOND)."
+            )
+            return
+        for row in compared.to_dict("records"):
+            found = [
+                counted(row[f"n_{unit}s"], unit)
+                for unit in ("coupling", "edge")
+                if row.get(f"n_{unit}s")
+            ]
+            verdict = (
+                f"differ in {' and '.join(found)}" if found else "show no significant difference"
+            )
+            yield f"Compared directly, {row['scene_a']} and {row['scene_b']} {verdict}."
 
     def methods(self, results: Results) -> Iterator[str]:
         yield from super().methods(results)
         yield "Each scene's rows were also tested alone, with one error rate over all scenes."
+        if "scene_differences" in results.tables:
+            yield "Each two scenes were contrasted, with one error rate over all contrasts."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +78,14 @@ class Conditions(ByEvents, tag="conditions"):
     analysis: str = "contrast"
     between: list[str]
     condition_rows: list[int]
+
+    def headline(self, results: Results) -> str:
+        lead = (
+            results.coupling
+            if results.coupling and results.coupling.n_significant
+            else results.edges
+        )
+        return lead.record.headline(lead.n_significant, lead.unit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,3 +106,5 @@ class ConditionContrast(Conditional, tag="conditional-contrast"):
     def methods(self) -> Iterator[str]:
         yield from super().methods()
         yield "The effect tested was {} less {}.".format(*self.between)
+        if (self.n_subjects or 0) > 2:
+            yield population_methods(self.population)

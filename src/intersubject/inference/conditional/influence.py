@@ -1,0 +1,131 @@
+"""Each subject's influence on a group's edges and couplings, from the jackknife's first order.
+
+Let X̄ be the mean subject and Eᵢ = Xᵢ − X̄. Subject i's pseudo-values (Tukey, 1958) of the two
+covariances differ from their means by
+
+    δC_m = N (EᵢᵀX̄ + X̄ᵀEᵢ) − N / (N − 2) · EᵢᵀEᵢ,        δC_r = N / (N − 2) · EᵢᵀEᵢ.
+
+With the filters F held fixed and δ = FᵀδC F, a partial correlation moves by
+
+    δr_jk = δ_jk − c_jk (δ_jj + δ_kk) / 2,
+
+where c is the correlation of the two residuals. An edge and a coupling are each the mean's term
+less a reference's, so both are weighted sums of this form.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from intersubject.arrays import Floats, Indices
+from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.coupling import CouplingFit
+from intersubject.inference.conditional.group import GroupModel
+from intersubject.inference.conditional.inverse import Inverse
+from intersubject.inference.conditional.regression import Regression
+from intersubject.inference.population import Influences
+from intersubject.parallel import parallel_map
+from intersubject.thresholds.group import HALF_BLOCKS
+from intersubject.whitening.table import Rows
+
+
+class _Term(NamedTuple):
+    """The derivative `cross`_jk δ_jk + `own`_jk δ_jj + `own`_kj δ_kk, for one set of filters."""
+
+    regression: Regression
+    cross: Floats
+    own: Floats
+
+
+def edge_influences(model: GroupModel, conditioning: Conditioning) -> Influences:
+    """Return the influences on each edge, on the scale of its partial correlation."""
+    rows = model.rows
+    mean, noise = (
+        Inverse(gram, conditioning) for gram in (model.moments.mean, model.moments.noise)
+    )
+    free_share = 1 - conditioning.size / rows.dof
+    of_mean = 1 / (1 + noise.entries[1] / (free_share * mean.entries[1]))
+
+    def term(inverse: Inverse, weight: Floats) -> _Term:
+        # An entry of the precision also moves with its scale, by −r (δ_jj + δ_kk) / 2.
+        own = -(inverse.residual_correlation + inverse.partial) / 2
+        np.fill_diagonal(own, 0)
+        return _Term(inverse.regression, weight, weight * own)
+
+    terms = term(mean, of_mean), term(noise, of_mean - 1)
+    return _influences(rows.data, rows.order, *terms, free_share, 0)
+
+
+def coupling_influences(rows: Rows, fit: CouplingFit) -> Influences:
+    """Return the influences on each coupling.
+
+    D is refitted too. To keep region j's precision, δD_j = (δ_jj of the mean − δ_jj of the null
+    model) / F_jj², which moves the null model's δ_jk by F_jj F_jk δD_j.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        of_mean, of_null = (1 / (1 - inverse.partial**2) for inverse in (fit.mean, fit.null))
+        refit = of_null * fit.null.filters / fit.null.filters.diagonal()[:, None]
+        scales = of_null * fit.null.residual_correlation - of_mean * fit.mean.residual_correlation
+    mean = _Term(fit.mean.regression, of_mean, scales / 2 - refit)
+    null = _Term(fit.null.regression, -fit.free_share * of_null, fit.free_share * refit)
+    return _influences(fit.bands.subjects, rows.order, mean, null, fit.free_share, 1)
+
+
+def _influences(
+    subjects: list[Floats],
+    places: Indices,
+    mean: _Term,
+    noise: _Term,
+    free_share: float,
+    offset: int,
+) -> Influences:
+    """Return the influences on the pairs that lie `offset` or more above the diagonal."""
+    n_rows, width = subjects[0].shape
+    in_second = np.arange(n_rows) * HALF_BLOCKS // n_rows % 2
+    order, split = np.argsort(in_second, kind="stable"), n_rows - int(in_second.sum())
+    average = np.mean(subjects, axis=0)[order].astype(np.float32)
+    index = np.triu_indices(width, offset)
+    weights = [[t.cross[index], t.own[index], t.own.T[index]] for t in (mean, noise)]
+    shared = (
+        (order, split, average, mean.regression.filtered(average), len(subjects), free_share),
+        (mean.regression, noise.regression, np.array(weights, np.float32), offset),
+    )
+    found = np.stack(parallel_map(_of_subject, subjects, *shared), axis=1)
+    found -= found.mean(axis=1, keepdims=True)
+    return Influences(*found[:, np.argsort(places)])
+
+
+def _of_subject(subject: Floats, group: tuple, terms: tuple) -> Floats:
+    order, split, average, filtered_average, n_subjects, free_share = group
+    of_mean, of_noise, weights, offset = terms
+    own = np.subtract(subject[order], average, dtype=np.float32)
+    left, noise = of_mean.filtered(own), of_noise.filtered(own)
+    share = n_subjects / max(n_subjects - 2, 1)
+    # The mean's regression is refitted without the subject, which absorbs part of EᵢᵀEᵢ.
+    right = n_subjects * filtered_average - (free_share * share / 2) * left
+    noise *= np.float32(np.sqrt(share))
+    found = np.zeros((2, weights.shape[-1]), np.float32)
+    for half, sign in ((slice(split), 1), (slice(split, None), -1)):
+        products = left[half].T @ right[half]
+        products += products.T.copy()
+        _add_half(products, noise[half].T @ noise[half], weights, offset, sign, found)
+    return found
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _add_half(
+    mean: Floats, noise: Floats, weights: Floats, offset: int, sign: int, found: Floats
+) -> None:
+    own_mean, own_noise = np.diag(mean).copy(), np.diag(noise).copy()
+    start, turn = 0, np.float32(sign)
+    for j in range(len(mean)):
+        first = j + offset
+        for step in range(len(mean) - first):
+            at, k = np.uint64(start + step), np.uint64(first + step)
+            value = weights[0, 0, at] * mean[j, k] + weights[1, 0, at] * noise[j, k]
+            value += weights[0, 1, at] * own_mean[j] + weights[0, 2, at] * own_mean[k]
+            value += weights[1, 1, at] * own_noise[j] + weights[1, 2, at] * own_noise[k]
+            found[0, at] += value
+            found[1, at] += turn * value
+        start += len(mean) - first

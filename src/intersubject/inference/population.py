@@ -1,0 +1,149 @@
+"""From a test about these people to a test about their population.
+
+An estimate's variance is V, from the sample of time, plus τ², from the sample of people. Each of N
+people has an influence on it, computed on two halves of the rows, aᵢ and bᵢ. A lasting trait is in
+both halves and sampling noise is not, so
+
+    J = var(aᵢ + bᵢ) / N   estimates   K + τ²,
+    K = var(aᵢ − bᵢ) / N   estimates   the sampling noise K alone.
+
+One test's J − K is too noisy to use as it is. So K is smoothed over the family, J / K is taken to
+be (1 + λ) χ²_ν / ν with λ = τ² / K, and the distribution of λ is learnt from the family (Kiefer and
+Wolfowitz, 1956). The p-value averages over what is then known of a test's λ,
+
+    p = Σ_λ P(λ | J / K) · 2 Φ(−|z| / √(1 + λ K / V)),
+
+which is the empirical partially Bayes p-value of Ignatiadis and Sen (arXiv:2303.02887).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from intersubject.arrays import Flags, Floats, Indices
+from intersubject.inference.multiplicity import two_sided
+from intersubject.inference.statistics import Statistics
+from intersubject.thresholds import group as limits
+
+_SPREADS = np.array(limits.SPREADS)
+_LOG_RATIOS = np.linspace(-3, 7, 501)
+
+
+class Influences(NamedTuple):
+    """Each person's influence on each effect, as subject × test.
+
+    Attributes:
+        total: aᵢ + bᵢ, centred. Without person i, the effect would be lower by this over N − 1.
+        noise: aᵢ − bᵢ, which holds nothing that lasts.
+    """
+
+    total: Floats
+    noise: Floats
+
+    def times(self, factors: Floats) -> "Influences":
+        """Return the influences on multiples of the effects."""
+        return Influences(*(part * factors.astype(part.dtype) for part in self))
+
+    def less(self, other: "Influences") -> "Influences":
+        """Return the influences on the difference of two effects in the same people."""
+        return Influences(self.total - other.total, self.noise - other.noise)
+
+
+def with_influences(tests: Statistics, influences: Influences, population: bool) -> Statistics:
+    """Give tests their subjects' values and, if asked, make them tests of the population."""
+    values = (influences.total + tests.effect.astype(np.float32)).T
+    tests = replace(tests, subject_values=values)
+    return about_population(tests, influences) if population else tests
+
+
+def about_population(tests: Statistics, influences: Influences) -> Statistics:
+    """Add the variance between people to tests of edges whose only random element was time."""
+    first, second = tests.index
+    growth = 0.0 if tests.variance_growth is None else tests.variance_growth
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = np.where(tests.effect == 0, 1, (tests.estimate / tests.effect) ** 2)
+    n_people = len(influences.total)
+    spread, noise = (np.var(part, axis=0, ddof=1).astype(float) / n_people for part in influences)
+    defined = np.isfinite(spread + tests.zscore) & (noise > 0)
+    if not defined.any():
+        return tests
+    time_variance = (tests.stderr**2 - growth * tests.estimate**2) / scale
+    unit = _smoothed(noise / time_variance, first, second, defined)
+    smooth = unit * time_variance
+    dof = min(2 / np.var((noise / smooth)[defined]), n_people - 1) if defined.sum() > 2 else 1.0
+
+    size = np.abs(tests.zscore)
+    strata = np.where(first == second, -1, size > limits.STRONG_Z)
+    pvalue, between = np.full((2, len(size)), np.nan)
+    ratios = np.log(spread / smooth, where=defined, out=np.zeros(len(size)))
+    chances, bins = _posterior(ratios[defined], dof)
+    pvalue[defined] = _mixed_tail(size[defined], unit[defined], chances, bins)
+    between[defined] = (_SPREADS @ chances)[bins] * unit[defined]
+    for stratum in np.unique(strata[defined & (strata != 0)]):
+        among = np.flatnonzero(defined & (strata == stratum))
+        chances, bins = _posterior(ratios[among], dof)
+        between[among] = (_SPREADS @ chances)[bins] * unit[among]
+        pvalue[among] = pvalue[among].clip(two_sided(size[among] / np.sqrt(1 + between[among])))
+    pvalue = pvalue.clip(None, 1)
+    zscore = np.copysign(np.minimum(-special.ndtri(pvalue / 2), size), tests.zscore)
+    stderr = np.sqrt(tests.stderr**2 + between * time_variance * scale)
+    widened = None if tests.fisher_stderr is None else tests.fisher_stderr * np.sqrt(1 + between)
+    return replace(tests, zscore=zscore, pvalue=pvalue, stderr=stderr, fisher_stderr=widened)
+
+
+def share_surviving(tests: Statistics, thresholds: Floats) -> Floats:
+    """Return the share of people without whom each test would still reach its p-value threshold.
+
+    This is to first order: the effect loses that person's influence, and its error grows as 1 / √N.
+    """
+    assert tests.subject_values is not None
+    n_people, shares = tests.subject_values.shape[1], np.full(len(thresholds), np.nan)
+    found = np.flatnonzero(np.isfinite(thresholds))
+    needed = -special.ndtri(thresholds[found, None] / 2)
+    left = (n_people - tests.subject_values[found] / tests.effect[found, None]) / (n_people - 1)
+    size = np.abs(tests.zscore[found, None]) * left * np.sqrt(1 - 1 / n_people)
+    shares[found] = np.mean(size >= needed, axis=1)
+    return shares
+
+
+def _smoothed(noise: Floats, first: Indices, second: Indices, defined: Flags) -> Floats:
+    """Fit K_jk = k_j + k_k. Each end's noise meets the other end's mean, so their parts add."""
+    apart = defined & (first != second)
+    if np.count_nonzero(apart) < 3:
+        return noise
+    ends, values = np.r_[first[apart], second[apart]], np.tile(noise[apart], 2)
+    width = second.max() + 1
+    means = np.bincount(ends, values, width) / np.bincount(ends, minlength=width).clip(1)
+    # A region's mean is k_j plus the mean k, which is half the mean of all.
+    fitted = np.maximum(means[first] + means[second] - values.mean(), values.mean() / 4)
+    if (own := defined & ~apart).any():
+        fitted[own] *= np.mean(noise[own] / fitted[own])
+    return fitted
+
+
+def _posterior(log_ratios: Floats, dof: float) -> tuple[Floats, Indices]:
+    """Return spread × bin chances P(λ | J / K), and the bin of each test's log(J / K)."""
+    step = _LOG_RATIOS[1] - _LOG_RATIOS[0]
+    bins = np.rint((log_ratios - _LOG_RATIOS[0]) / step).clip(0, len(_LOG_RATIOS) - 1).astype(int)
+    counts = np.bincount(bins, minlength=len(_LOG_RATIOS))
+    scaled = _LOG_RATIOS - np.log1p(_SPREADS)[:, None]
+    log_likelihood = dof / 2 * (scaled - np.exp(scaled))
+    likelihood = np.exp(log_likelihood - log_likelihood.max(axis=0))
+    least = np.zeros(len(_SPREADS))
+    least[limits.LARGE_SPREADS] = limits.LARGE_SHARE / len(least[limits.LARGE_SPREADS])
+    learnt = 0.5 ** np.arange(1.0, len(_SPREADS) + 1)
+    for _ in range(limits.EM_ROUNDS):
+        learnt *= likelihood @ (counts / (learnt @ likelihood + 1e-300))
+        learnt[0] += limits.PRIOR_TESTS
+        learnt /= learnt.sum()
+    weights = learnt + least
+    return weights[:, None] * likelihood / (weights @ likelihood), bins
+
+
+def _mixed_tail(size: Floats, unit: Floats, chances: Floats, bins: Indices) -> Floats:
+    tails = (2 * special.ndtr(-size / np.sqrt(1 + spread * unit)) for spread in _SPREADS)
+    return np.sum(
+        [chance[bins] * tail for chance, tail in zip(chances, tails, strict=True)], axis=0
+    )
