@@ -70,12 +70,13 @@ def search(
         raise InputError(
             f"{folder}: the folder holds no time series, nor sub-* folders that do{why}"
         )
-    for path in reasons.keys() - set(chosen):
-        reasons[path] = reasons[path] or f"files like {chosen[0].name} are read instead"
     reasons |= dict.fromkeys(_other_formats(chosen), "it is read in another format")
+    read = [path for path in chosen if not reasons[path]]
+    for path in reasons.keys() - set(chosen):
+        reasons[path] = reasons[path] or f"only files like {read[0].name} are read"
     unsearched = [one for one in others if any(_is_candidate(p, reserved) for p in _walk(one))]
     reasons |= dict.fromkeys(unsearched, "only folders named sub-* are searched")
-    return [path for path in chosen if not reasons[path]], files_left_out(reasons), subjects
+    return read, files_left_out(reasons), subjects
 
 
 def _entries(folder: Path) -> list[Path]:
