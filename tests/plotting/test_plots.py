@@ -1,3 +1,4 @@
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
@@ -8,9 +9,11 @@ from matplotlib.figure import Figure
 import intersubject as isa
 from intersubject import plotting
 from intersubject.errors import InputError
+from intersubject.inference.statistics import Statistics
 from tests.results.examples import crowded, edges_from, everything, named, planted, region_info
 
-OF_RESULTS = sorted({*plotting.__all__} - {"plot_cv", "plot_path", "plot_regions"})
+DRAWN = "brain brain_map degree edges isfc lags networks qq spectrum subjects two_sided"
+OF_RESULTS = [f"plot_{name}" for name in DRAWN.split()]
 
 
 @pytest.fixture
@@ -59,6 +62,14 @@ def test_null_scores_lie_on_the_qq_line(ax):
     plotting.plot_qq(edges_from(np.random.default_rng(0).standard_normal((200, 200))), ax=ax)
     expected, observed = ax.lines[-1].get_data()
     assert np.abs(expected - observed)[np.abs(expected) < 2.5].max() < 0.08
+
+
+def test_the_best_of_several_lags_lies_on_the_qq_line_too(ax):
+    scores = np.random.default_rng(0).standard_normal((5, 100, 100))
+    lags = {lag: edges_from(z).statistics for lag, z in enumerate(scores)}
+    best = replace(edges_from(scores[0]), statistics=Statistics.stacked("lag", lags).strongest())
+    expected, observed = plotting.plot_qq(best, ax=ax).lines[-1].get_data()
+    assert np.abs(expected - observed)[expected < 2.5].max() < 0.08
 
 
 def test_the_path_shows_only_entries_between_subjects(ax):

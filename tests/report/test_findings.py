@@ -105,7 +105,7 @@ def test_the_data_set_is_named_and_its_folders_are_not(folder):
 
 def test_fast_recordings_are_described_by_their_rate():
     results = with_summary(everything(), tr=1 / 125)
-    assert dataset.facts(results)["sampling rate"] == "125 Hz"
+    assert ("125 Hz", "sampling rate") in dataset.facts(results)
     assert not re.search(
         r"\bTR\b|volume|scanner", re.sub(r'src="[^"]*"', "", render_report(results))
     )

@@ -20,7 +20,7 @@ def summary_lines(results: Results) -> list[str]:
     counts = [f"{name} ({test.n_significant:,})" for name, test in results.tests.items()]
     if counts and not peers(results):
         lines.append(f"Significant in further tests: {first_few(counts, _MOST_TESTS)}")
-    sizes = ", ".join(f"{value} {label}" for label, value in dataset.facts(results).items())
+    sizes = ", ".join(map(" ".join, dataset.facts(results)))
     lines += ["", f"Data: {sizes}", f"About: {findings.whom(results)}"]
     for caution in cautions(results):
         option = f" Add: {caution.options}" * bool(caution.options)

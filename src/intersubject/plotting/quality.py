@@ -87,28 +87,29 @@ def plot_spectrum(
 def plot_qq(results: Source, *, ax: Axes | None = None) -> Axes:
     """Draw the z-scores against those that chance alone would give.
 
-    Where only the smallest p-values were kept, this is the upper tail of |z|.
+    Where z has no sign, or is the best of several lags or bands, this is the |z| that each p-value
+    stands for. Where only the smallest p-values were kept, it is the upper tail of that.
 
     Args:
         results: An `Analysis` or `Edges`.
         ax: Where to draw.
     """
     statistics = View.of(results, None).edges.statistics
-    z = statistics.zscore
-    z = z[np.isfinite(z)]
+    defined = np.isfinite(statistics.zscore)
+    z, p = statistics.zscore[defined], statistics.pvalue[defined]
     ax = style.prepare(ax, (4.5, 4))
     if not len(z):
         style.say_empty(ax, "No z-scores")
         return ax
     # Every point in the tails, and ever fewer toward the middle.
     ranks = np.unique(np.geomspace(1, len(z), _QQ_POINTS_A_TAIL).round().astype(int) - 1)
-    if statistics.cutoff is None:
+    if statistics.cutoff is None and z.min() < 0 and {"lag", "band"}.isdisjoint(statistics.extra):
         ranks = np.union1d(ranks, len(z) - 1 - ranks)
         expected, name = special.ndtri((ranks + 0.5) / len(z)), "z"
         observed = np.sort(z)[ranks]
     else:
         expected, name = -special.ndtri((ranks + 0.5) / 2 / statistics.n_tests), "|z|"
-        observed = np.sort(np.abs(z))[::-1][ranks]
+        observed = np.sort(np.where(p > 0, -special.ndtri(p / 2), np.abs(z)))[::-1][ranks]
     ends = [expected.min(), expected.max()]
     ax.plot(ends, ends, color=style.INK, linewidth=0.8, zorder=3)
     ax.plot(expected, observed, "o", ms=3.5, mew=0, color=style.ACCENT)
@@ -125,6 +126,8 @@ def plot_lags(lags: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     table = table_of(lags, "lags").sort_values("lag")
     ax = style.prepare(ax)
+    unit = "seconds" if "lag_seconds" in table and table["lag_seconds"].notna().all() else "rows"
+    table = table.assign(lag=table["lag_seconds" if unit == "seconds" else "lag"])
     ax.plot(table["lag"], table["max_z"], "o-", ms=4, color=style.ACCENT)
     for row in table[table["n_significant"] > 0].nlargest(30, "n_significant").itertuples():
         ax.annotate(
@@ -136,6 +139,6 @@ def plot_lags(lags: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             fontsize=style.SMALL,
         )
     ax.margins(y=0.15)
-    ax.set(xlabel="lag (rows)", ylabel="largest |z|")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel=f"lag ({unit})", ylabel="largest |z|")
+    ax.xaxis.set_major_locator(MaxNLocator(7, integer=unit == "rows", steps=[1, 2, 5, 10]))
     return ax

@@ -11,19 +11,20 @@ from intersubject import plotting
 from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.view import View
 from intersubject.report.blocks import HALF, WIDE, Plot
-from intersubject.report.ranking import main_tests, node_of, region_details, unit_of
+from intersubject.report.ranking import main_tests, node_of, pointwise, region_details, unit_of
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation
 from intersubject.wording import counted, first_few
 
-_MOST_BARS = 20
+_MOST_BARS, _FEWEST_DRAWN, _FEWEST_IN_QQ = 20, 3, 20
 
 
 def overview_charts(level: Results, edges: Edges) -> Iterator[Plot]:
     """Yield the figures of one of a level's tests, all regions at once."""
     shown, effect = replace(level, edges=edges), edges.record.effect.name
-    if edges.regions_b is None and edges.statistics.axes:
+    unordered = edges.regions_b is None and (edges.statistics.axes or pointwise(level))
+    if unordered or edges.statistics.n_tests < _FEWEST_DRAWN:
         return
     if edges.regions_b is None:
         alt = f"The {effect} of each region, {_span(edges.statistics.effect)}."
@@ -103,7 +104,8 @@ def quality_charts(results: Results, edges: Edges) -> Iterator[Plot]:
         "a tilt in the middle means many weak effects, or a test that does not fit these data."
     )
     alt = f"The z-scores, {_span(edges.statistics.zscore)}, against those that chance would give."
-    yield Plot("QQ plot of z", caption, alt, partial(plotting.plot_qq, edges))
+    if edges.statistics.n_tests >= _FEWEST_IN_QQ:
+        yield Plot("QQ plot of z", caption, alt, partial(plotting.plot_qq, edges))
     if len(spectrum := results.tables.get("spectrum", pd.DataFrame())):
         caption = (
             "The power that was flattened to make time points independent. Any weights favour the "
@@ -128,13 +130,15 @@ def _by_region(results: Results) -> Iterator[Plot]:
         size = (HALF, 1.0 + 0.15 * np.clip(len(degree), 8, MOST_REGIONS))
         draw = partial(plotting.plot_two_sided, results)
         yield Plot("Side by side", caption, alt, draw, size, (0.05, 0.4, 0.05, 0.1))
-    if degree.iloc[0] > 1:
+    if degree.iloc[0] > 2:
         caption = f"Significant {edges.unit}s at each region; {len(degree):,} have one or more."
         alt = f"Bars by region. The longest is {degree.index[0]}, with {degree.iloc[0]:.0f}."
         size = (HALF, 0.8 + 0.16 * np.clip(len(degree), 8, _MOST_BARS))
         room = _room(View.of(results, None).side(tuple(edges.degree().index)).labels, 24)
         draw = partial(plotting.plot_degree, results, max_regions=_MOST_BARS)
-        yield Plot("Best-connected regions", caption, alt, draw, size, (room, 0.55, 0.3, 0.1))
+        yield Plot(
+            f"Best-connected {node_of(edges)}s", caption, alt, draw, size, (room, 0.55, 0.3, 0.1)
+        )
 
 
 def _crowd(edges: Edges) -> float:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from intersubject.report.ranking import levels, node_of
+from intersubject.report.ranking import node_of, pointwise
 from intersubject.results.bundle import Results
-from intersubject.results.edges import Edges
 from intersubject.thresholds.report import SHORTEST_TR
 
 _UNINFORMATIVE = re.compile(r"(sub|ses|dyad)-.*|func|eeg|meg|nirs|data|derivatives|raw|/|\.\.|.:")
@@ -60,10 +59,25 @@ def n_subjects(results: Results) -> int | None:
     return len(results.summary.get("subjects") or ()) or results.edges.record.n_subjects
 
 
-def n_regions(edges: Edges) -> str:
-    """Return how many regions were tested, on each side if the sides differ."""
-    sides = dict.fromkeys(edges.degree(side).count() for side in ("a", "b"))
-    return " × ".join(f"{count:,}" for count in sides)
+def regions_tested(level: Results) -> tuple[str, str]:
+    """Return how many regions were tested, on each side if the sides differ, and what they are."""
+    edges = level.edges
+    sides = [*dict.fromkeys(edges.degree(side).count() for side in ("a", "b"))]
+    noun = node_of(edges) + "s" * (sides != [1])
+    if level.geometry is not None and pointwise(level):
+        noun = level.geometry.unit
+    return " × ".join(f"{count:,}" for count in sides), noun
+
+
+def n_runs(results: Results) -> int | None:
+    """Return the number of runs, if each person has several."""
+    runs = len(results.summary.get("runs") or ())
+    return runs if runs > (n_dyads(results) or 1) else None
+
+
+def n_dyads(results: Results) -> int | None:
+    """Return the number of dyads, if the analysis is of dyads."""
+    return getattr(results.question, "n_dyads", None)
 
 
 def row_counts(results: Results) -> dict[str, Any]:
@@ -88,22 +102,19 @@ def sampling(results: Results) -> tuple[str, str] | None:
     return ("TR", f"{tr:g} s") if tr >= SHORTEST_TR else ("sampling rate", f"{1 / tr:.4g} Hz")
 
 
-def facts(results: Results) -> dict[str, str]:
-    """Return the size of the study, by label."""
-    rows, runs = row_counts(results), len(results.summary.get("runs") or ())
-    numbers = {
-        "data sets" if independent_rows(results) else "subjects": n_subjects(results),
-        **{
-            f"{node_of(level.edges)}s" if level is results else "clusters": n_regions(level.edges)
-            for level in levels(results)
-        },
-        "runs": runs if runs > 1 else None,
-        f"{row_noun(results)}s": rows.get("recorded"),
-        "independent after whitening": None if independent_rows(results) else rows.get("kept"),
-    }
-    shown = {
-        label: value if isinstance(value, str) else f"{value:,.0f}"
-        for label, value in numbers.items()
-        if value
-    }
-    return shown | dict([rate] if (rate := sampling(results)) else [])
+def facts(results: Results) -> list[tuple[str, str]]:
+    """Return the size of the study, as pairs of a value and what it is."""
+    rows, samples = row_counts(results), independent_rows(results)
+    people = {"dyad": n_dyads(results)}
+    if not n_dyads(results):
+        people = {"data set" if samples else "subject": n_subjects(results)}
+    counts = people | {"run": n_runs(results), row_noun(results): rows.get("recorded")}
+    sizes = [(f"{count:,}", noun + "s" * (count != 1)) for noun, count in counts.items() if count]
+    if rows.get("kept") and not samples:
+        sizes.append((f"{rows['kept']:,.0f}", "independent after whitening"))
+    if rate := sampling(results):
+        sizes.append(rate[::-1])
+    sizes.append(regions_tested(results))
+    if results.coarse is not None:
+        sizes.append((regions_tested(results.coarse)[0], "clusters"))
+    return sizes

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from intersubject.report.cells import as_text, heading
-from intersubject.report.dataset import independent_rows, n_subjects, side_names
+from intersubject.report.dataset import independent_rows, n_dyads, n_subjects, side_names
 from intersubject.report.ranking import (
     end_columns,
     interval_columns,
@@ -17,6 +17,7 @@ from intersubject.report.ranking import (
     network_counts,
     node_of,
     peers,
+    pointwise,
     ranked,
     region_details,
     unit_of,
@@ -56,14 +57,14 @@ def outcome(edges: Edges) -> str:
 def largest(results: Results) -> dict[str, list[Finding]]:
     """Return the largest findings of the level to trust, under a heading for each kind."""
     level = levels(results)[0]
-    details, sides, lists = region_details(level.tables.get("regions")), side_names(level), {}
+    details, lists = region_details(level.tables.get("regions")), {}
     others = peers(level)
     tests = [("", edges) for edges in main_tests(level)] + list(others.items())
     for name, edges in tests:
-        for title, frame in _kinds(edges, ranked(edges), level):
+        for title, frame in _kinds(edges, _worth_naming(edges, level), level):
             if rows := frame.head(_NAMED).to_dict("records"):
                 label = f"{title}{f' of {name}' * bool(name)}, by {edges.record.effect.name}"
-                lists[label] = [_finding(row, edges, details, sides) for row in rows]
+                lists[label] = [_finding(row, edges, details, level) for row in rows]
     return dict(islice(lists.items(), _MOST_LISTS))
 
 
@@ -88,6 +89,8 @@ def whom(results: Results) -> str:
     """Return whom the leading test's findings are about."""
     record, count = main_tests(levels(results)[0])[0].record, n_subjects(results)
     these = f"these {count} people" if count else "these people"
+    if (n_dyads(results) or 0) > 1:
+        these = f"these {n_dyads(results)} dyads"
     if independent_rows(results) and not record.population:
         return "The population that the samples were drawn from: each row counts as one draw."
     if record.population:
@@ -114,9 +117,7 @@ def sensitivity(results: Results) -> str:
     if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
         size += f" ({sizes[-1]:.2g} for a {node_of(edges)} with itself)"
     effect = edges.record.effect.name
-    text = (
-        f"A {effect} of {size} would have been found {POWER:.0%} of the time."
-    )
+    text = f"A {effect} of {size} would have been found {POWER:.0%} of the time."
     if edges.record.resampled:
         # Resampled z-scores level off for large effects, so the size is only a lower bound.
         text = f"To be found {POWER:.0%} of the time, a {effect} had to be {size} at the least."
@@ -144,6 +145,14 @@ def negatives(edges: Edges) -> Iterator[str]:
         )
 
 
+def _worth_naming(edges: Edges, level: Results) -> pd.DataFrame:
+    """Return the significant tests. The largest voxels are neighbours, so peaks stand for them."""
+    found, peaks = ranked(edges), level.tables.get("peaks")
+    if peaks is not None and edges is level.edges and edges.regions_b is None:
+        return found[found["region"].isin(peaks["region"])]
+    return found
+
+
 def _kinds(edges: Edges, found: pd.DataFrame, level: Results) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the findings worth naming. Links within each brain are no finding of the study."""
     if edges is level.coupling:
@@ -158,14 +167,16 @@ def _kinds(edges: Edges, found: pd.DataFrame, level: Results) -> Iterator[tuple[
         yield f"Largest links of a {node_of(edges)} with itself", found[same]
 
 
-def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, sides: list[str]) -> Finding:
+def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, level: Results) -> Finding:
     names = list(dict.fromkeys(row[column] for column in end_columns(edges)))
     places = [_place(known) for _, known in details.reindex(names).iterrows()]
-    names = [f"region {name}" if name.isdigit() else name for name in names]
-    if len(names) == len(sides):
+    names = [f"{node_of(edges)} {name}" if name.isdigit() else name for name in names]
+    if pointwise(level) and all(places):
+        names, places = [place.removeprefix("at ") for place in places], []
+    if len(names) == len(sides := side_names(level)):
         names = [f"{name} ({side})" for name, side in zip(names, sides, strict=True)]
     regions = " with ".join(names)
-    labelled = [name for name in (*edges.statistics.axes, "lag") if pd.notna(row.get(name))]
+    labelled = [name for name in (*edges.statistics.axes, "lag", "band") if pd.notna(row.get(name))]
     regions += "".join(
         f", {heading(name)} {as_text(row[name])}" for name in dict.fromkeys(labelled)
     )

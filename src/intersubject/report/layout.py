@@ -70,8 +70,8 @@ def _title(level: Results, edges: Edges, results: Results) -> str:
 
 def _test_blocks(level: Results, edges: Edges) -> Iterator[Block]:
     meaning = [*edges.record.meaning(), *findings.negatives(edges)]
-    if sides := side_names(level):
-        meaning.append("Region A is in {}, and region B in {}.".format(*sides))
+    if (sides := side_names(level)) and sides != ["a", "b"]:
+        meaning.append("In the table, A is {} and B is {}.".format(*sides))
     if meaning:
         yield " ".join(meaning)
     yield Tests("", edges, level.tables.get("regions"))

@@ -57,7 +57,7 @@ def provenance_tables(results: Results) -> Iterator[Table]:
     settings = [
         (name, first_few(value) if isinstance(value, list | tuple) else str(value))
         for name, value in (results.summary.get("settings") or {}).items()
-        if value is not None
+        if value not in (None, {}, [])
     ]
     settings = [(name, without_folders(text)[:300]) for name, text in settings]
     yield from _listing("Settings", settings, "setting", "value", folded=True)

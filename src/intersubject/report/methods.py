@@ -40,10 +40,10 @@ def describe_methods(results: Results) -> tuple[list[str], list[str]]:
 def _data(results: Results) -> Iterator[str]:
     summary, subjects = results.summary, dataset.n_subjects(results)
     noun, node = dataset.row_noun(results), node_of(results.edges)
-    sizes = [f"{dataset.n_regions(results.edges)} {node}s"]
+    sizes = [" ".join(dataset.regions_tested(results))]
     if recorded := dataset.row_counts(results).get("recorded"):
-        runs = len(summary.get("runs") or ())
-        sizes.append(counted(recorded, noun) + f" in {runs} runs" * (runs > 1))
+        runs = dataset.n_runs(results)
+        sizes.append(counted(recorded, noun) + f" in {runs} runs" * bool(runs))
     if sampling := dataset.sampling(results):
         sizes.append(" ".join(sampling))
     whose = f" from {subjects} subjects" * bool(subjects and not dataset.independent_rows(results))
@@ -59,7 +59,7 @@ def _data(results: Results) -> Iterator[str]:
 def _clusters(level: Results) -> Iterator[str]:
     yield from level.summary.get("steps", ())
     yield (
-        f"The {dataset.n_regions(level.edges)} clusters were analysed as follows, and otherwise "
+        f"The {dataset.regions_tested(level)[0]} clusters were analysed as follows, and otherwise "
         "as above."
     )
 

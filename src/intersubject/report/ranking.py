@@ -9,7 +9,7 @@ from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation
 
-_FAMILIES = ("scene", "coupling", "contrast", "lag")
+_FAMILIES = ("scene", "coupling", "contrast", "lag", "band")
 
 
 def levels(results: Results) -> list[Results]:
@@ -42,13 +42,21 @@ def further_tests(results: Results) -> dict[str, dict[str, Edges]]:
 
 def peers(results: Results) -> dict[str, Edges]:
     """Return the main test's equals, such as a model's other terms, if it is one of `tests`."""
-    listed = any(_same_test(edges, results.edges) for edges in results.tests.values())
+    listed = any(
+        _same_test(edges, results.edges) and name.partition(":")[0] not in _FAMILIES
+        for name, edges in results.tests.items()
+    )
     return further_tests(results)[""] if listed else {}
 
 
 def _same_test(first: Edges, second: Edges) -> bool:
     scores = first.statistics.zscore, second.statistics.zscore
     return first.record == second.record and np.array_equal(*scores, equal_nan=True)
+
+
+def pointwise(level: Results) -> bool:
+    """Return whether regions are single voxels or vertices, whose names are only their places."""
+    return level.geometry is not None and level.geometry.pointwise
 
 
 def node_of(edges: Edges) -> str:

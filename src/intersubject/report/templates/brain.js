@@ -19,6 +19,7 @@ function pointOf(region, view, layout) {
   return [layout.shifts[view][0] + across, layout.shifts[view][1] - up];
 }
 
+const signOf = (row) => (row.effect < 0 ? "negative" : "positive");
 const markOf = (row) =>
   row.ends.length === 1 ? "point" : row.ends[0] === row.ends[1] ? "ring" : row.kind === "intrinsic" ? "dashed" : "line";
 
@@ -61,7 +62,7 @@ function drawLabels(svg, regions, layout, everywhere) {
 function drawLegend(svg, rows, layout) {
   const names = { ring: "same region", dashed: "intrinsic" };
   const entries = [
-    ...["positive", "negative"].map((sign) => [rows[0].ends.length > 1 ? "line" : "point", sign, COLOURS[sign]]),
+    ...[...new Set(rows.map(signOf))].sort().reverse().map((sign) => [rows[0].ends.length > 1 ? "line" : "point", sign, COLOURS[sign]]),
     ...Object.keys(names).filter((mark) => rows.some((row) => markOf(row) === mark)).map((mark) => [mark, names[mark], COLOURS.ink]),
   ];
   let x = layout.box[0] + 6;
@@ -100,7 +101,7 @@ function drawBrain(figure, listed, chosen, { unit, effect }, choose, printing) {
   const marks = shape(svg, "g", { opacity: picked ? 0.2 : 0.85 });
   const draw = (parent, row, weight) => VIEWS.forEach((_, view) => {
     const points = row.ends.map((region) => pointOf(region, view, layout));
-    const mark = drawMark(parent, markOf(row), points, COLOURS[row.effect < 0 ? "negative" : "positive"], weight);
+    const mark = drawMark(parent, markOf(row), points, COLOURS[signOf(row)], weight);
     shape(mark, "title", {}, `${[...new Set(row.ends)].map((region) => region.name).join(" with ")}: ${row.effect}`);
     mark.onclick = () => choose({ row });
   });

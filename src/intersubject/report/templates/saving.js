@@ -35,7 +35,9 @@ addEventListener("click", ({ target }) => {
 });
 
 addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll("details:not([open])");
+  // A glossary that repeats an earlier one stays closed, and so takes no paper.
+  const isFirst = (details, place, all) => all.findIndex((other) => other.textContent === details.textContent) === place;
+  const closed = [...document.querySelectorAll("details:not([open])")].filter(isFirst);
   closed.forEach((details) => (details.open = true));
   addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), { once: true });
 });
