@@ -136,7 +136,7 @@ def _posterior(log_ratios: Floats, dof: float) -> tuple[Floats, Indices]:
     learnt = 0.5 ** np.arange(1.0, len(_SPREADS) + 1)
     for _ in range(limits.EM_ROUNDS):
         learnt *= likelihood @ (counts / (learnt @ likelihood + 1e-300))
-        learnt[0] += limits.PRIOR_TESTS
+        learnt[0] += limits.PRIOR_TESTS + limits.PRIOR_SHARE * len(bins)
         learnt /= learnt.sum()
     weights = learnt + least
     return weights[:, None] * likelihood / (weights @ likelihood), bins

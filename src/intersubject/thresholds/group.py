@@ -61,9 +61,9 @@ ENOUGH_FOR_POPULATION = 8
 FEWEST_FOR_POPULATION = 6
 """With fewer, the spread between people is too uncertain for any test of it."""
 
-HALF_BLOCKS = 16
-"""The rows are dealt into two halves in this many blocks. The halves then cover the same stretch
-of material, and few of their rows are neighbours."""
+MOST_TURNS, ROWS_A_TURN = 4, 300
+"""The rows are dealt into two halves in up to this many turns, of at least this many rows. The
+halves then cover like material, and hardly any of their rows are neighbours that could correlate."""
 
 SPREADS = (0, 0.1, 0.25, 0.5, 1, 1.7, 3, 5, 9, 16, 32, 80, 300)
 """The values that an edge's variance between people can take, in units of its sampling noise."""
@@ -75,8 +75,9 @@ LARGE_SPREADS, LARGE_SHARE = slice(5, None), 0.03
 """At least this share of tests is taken to have one of these spreads. Otherwise a few pairs in
 which people differ greatly would be lost among thousands in which they do not."""
 
-PRIOR_TESTS = 2.0
-"""Imagined tests without any spread, so that chance does not pass for it in a small family."""
+PRIOR_TESTS, PRIOR_SHARE = 2.0, 0.1
+"""Imagined tests without any spread, as a number and as a share of the real ones. They keep chance,
+and small departures from χ², from passing for spread."""
 
 EM_ROUNDS = 200
 """Rounds of expectation-maximisation for that distribution, which works on a histogram."""

@@ -26,7 +26,7 @@ from intersubject.inference.conditional.inverse import Inverse
 from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.population import Influences
 from intersubject.parallel import parallel_map
-from intersubject.thresholds.group import HALF_BLOCKS
+from intersubject.thresholds.group import MOST_TURNS, ROWS_A_TURN
 from intersubject.whitening.table import Rows
 
 
@@ -82,7 +82,8 @@ def _influences(
 ) -> Influences:
     """Return the influences on the pairs that lie `offset` or more above the diagonal."""
     n_rows, width = subjects[0].shape
-    in_second = np.arange(n_rows) * HALF_BLOCKS // n_rows % 2
+    turns = np.clip(n_rows // ROWS_A_TURN, 1, MOST_TURNS)
+    in_second = np.arange(n_rows) * 2 * turns // n_rows % 2
     order, split = np.argsort(in_second, kind="stable"), n_rows - int(in_second.sum())
     average = np.mean(subjects, axis=0)[order].astype(np.float32)
     index = np.triu_indices(width, offset)
