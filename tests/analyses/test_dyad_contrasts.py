@@ -26,6 +26,7 @@ def test_a_difference_is_found_with_its_sign(measure, paired):
     result = contrast_dyads(coupled, apart, between=("talk", "rest"), **options)
     assert result.edges.significant[0, 1]
     assert result.edges.record.population
+    assert len(result.summary["subjects"]) == (16 if paired else 32)
     swapped = contrast_dyads(apart, coupled, **options).edges
     np.testing.assert_allclose(swapped.zscore, -result.edges.zscore, atol=1e-6)
     values = result.tables["dyad_values"]

@@ -161,6 +161,15 @@ def test_an_average_reference_and_gaps_hold_the_level():
     assert_level(results)
 
 
+def test_channels_that_are_loud_in_a_few_trials_hold_the_level():
+    rng, results = np.random.default_rng(0), []
+    for _ in range(10):
+        gains = np.where(rng.random((2, 30, 1, 20)) < 0.08, 1, 0.03)
+        people = rng.standard_normal((2, 30, 60, 20)) * gains
+        results.append(isa.analyze_dyads([tuple(map(list, people))]))
+    assert_level(results, 0.01)
+
+
 def test_a_scan_finds_the_lag_and_pays_for_the_search():
     dyads = following(4, -1)
     scan = isa.scan_lags(dyads, 2, fwer=0.01)

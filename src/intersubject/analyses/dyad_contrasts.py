@@ -154,7 +154,6 @@ def _contrast(
     ]
     record = replace(
         labeller.record(first + second, signal, population),
-        n_subjects=len(sides.dyads.subjects) // (1 + sides.paired),
         sides=list(sides.labels),
         paired=sides.paired,
     )

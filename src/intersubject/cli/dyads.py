@@ -91,7 +91,8 @@ class Test:
         for text in self.band or ():
             if not (found := _BAND.fullmatch(text.strip())):
                 raise InputError(f"--band takes two frequencies in Hz, as in 8-12, not {text!r}")
-            bands[found["name"] or text] = float(found["low"]), float(found["high"])
+            ends = float(found["low"]), float(found["high"])
+            bands[found["name"] or "{:g}-{:g}Hz".format(*ends)] = ends
         names = "measure", "lag_unit", "population", "re_pair"
         return {"band": bands or None} | {name: getattr(self, name) for name in names}
 

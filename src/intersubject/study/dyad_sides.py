@@ -9,7 +9,7 @@ import pandas as pd
 from intersubject.errors import InputError
 from intersubject.io.participants import read_participants
 from intersubject.io.side_table import label
-from intersubject.study.dyads import Dyads, during, gathered
+from intersubject.study.dyads import Dyads, during, gathered, people_of
 from intersubject.study.events import event_table, scene_rows
 from intersubject.study.heads import CHROMOPHORE
 from intersubject.study.participants import two_levels
@@ -62,6 +62,7 @@ def by_recordings(
         # The order must not change when the sides are swapped.
         order = dict.fromkeys((keys[0] | keys[1])[key] for key in dyads.studies)
         members = [{name: own[name] for name in order} for own in members]
+        dyads = replace(dyads, subjects=people_of(first, roles))
     return Sides(dyads, labels, members, paired)
 
 

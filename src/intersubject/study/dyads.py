@@ -14,6 +14,7 @@ from intersubject.errors import InputError, NoValidTestError
 from intersubject.io.electrodes import is_mne
 from intersubject.study.combine import UNSHARED, common_regions, common_tr
 from intersubject.study.description import Description
+from intersubject.study.lines import merged_steps
 from intersubject.study.select import of_regions
 from intersubject.study.study import Dropped, Study
 from intersubject.thresholds.dyads import SHORTEST_RUN
@@ -65,8 +66,7 @@ def refuse_dyads(subjects: Any) -> None:
 def gathered(studies: Mapping[str, Study], roles: Sequence[str]) -> Dyads:
     """Check dyads against each other, and keep the regions that all of them have."""
     renamed = {
-        name: replace(study, subjects=tuple(f"dyad {name} {role}" for role in roles))
-        for name, study in studies.items()
+        name: replace(study, subjects=people_of([name], roles)) for name, study in studies.items()
     }
     regions = tuple(
         common_regions({study.subjects[side]: study.regions[side] for study in renamed.values()})
@@ -79,7 +79,7 @@ def gathered(studies: Mapping[str, Study], roles: Sequence[str]) -> Dyads:
         studies={names[i]: matched[i] for i in order},
         names=tuple(names),
         roles=tuple(roles),
-        subjects=tuple(name for study in matched for name in study.subjects),
+        subjects=people_of(names, roles),
         regions=regions,
         run_lengths=tuple(length for study in matched for length in study.run_lengths),
         run_names=tuple(f"{name}: {run}" for name, s in studies.items() for run in s.run_names),
@@ -92,8 +92,13 @@ def gathered(studies: Mapping[str, Study], roles: Sequence[str]) -> Dyads:
             for item in study.dropped
         ),
         inputs=tuple(dict.fromkeys(file for study in matched for file in study.inputs)),
-        steps=tuple(dict.fromkeys(step for study in matched for step in study.steps)),
+        steps=merged_steps(matched),
     )
+
+
+def people_of(dyads: Iterable[str], roles: Sequence[str]) -> tuple[str, ...]:
+    """Name the people in these dyads."""
+    return tuple(f"dyad {name} {role}" for name in dyads for role in roles)
 
 
 def at_lag(study: Study, lag: int) -> Study:

@@ -73,8 +73,9 @@ CYCLES_A_STRETCH = 45
 # Above this many Hz the brain's rhythms are broad, so a line shows in short epochs too.
 FASTEST_NARROW_RHYTHM = 15.0
 CYCLES_A_SHORT_STRETCH = 24
-# Without a sampling rate, the cycles that a line must have in all, which no slow design reaches.
-FEWEST_LINE_CYCLES = 500
+# Without a sampling rate, the cycles that a line must have in all, as mains do in 20 s and no
+# design does.
+FEWEST_LINE_CYCLES = 1000
 # A peak is compared with the frequencies this many steps away: outside a Hann window's main lobe,
 # and so close that a rhythm covers them too.
 NEAREST_NEIGHBOUR = 2

@@ -34,12 +34,17 @@ class Strangers(NamedTuple):
     Attributes:
         squares: Of their squared products.
         variance: Of the variance that the formula gives those.
-        dof: How many of the pairs are independent.
+        variance_squares: Of the squares of that variance, scaled up if pairs depend on each other.
     """
 
     squares: Floats
     variance: Floats
-    dof: int
+    variance_squares: Floats
+
+    @property
+    def dof(self) -> Floats:
+        """Satterthwaite's degrees of freedom, which are few where a few loud pairs dominate."""
+        return np.fmax(self.variance**2 / self.variance_squares, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +97,9 @@ def couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
     found = compare(whole, own, grid.present)
     strangers = found.strangers
     if strangers and "dyads" in units:
-        strangers = strangers._replace(variance=strangers.variance * trials)
+        strangers = Strangers(
+            strangers.squares, strangers.variance * trials, strangers.variance_squares * trials**2
+        )
     first, second = (e * c.retained[:, None] for e, c in zip(found.energy, clearings, strict=True))
     return Couplings(
         found.sums,
@@ -179,7 +186,7 @@ def _strangers(roles: list[Profiles], present: Flags, sums: np.ndarray, least: i
     # Centring spreads the real pairs' mean product over the others, with the opposite sign.
     mean = sums.sum(axis=0) / counts[counts > 1].sum()
     spread = present / (counts - 1).clip(1)
-    squares, variance = np.zeros((2, *mean.shape))
+    squares, variance, variance_squares = np.zeros((3, *mean.shape))
     count = 0
     for shift in (1 + index * (n_units - 1) // n_shifts for index in range(n_shifts)):
         found, expected = repaired(roles[0], roles[1], shift)
@@ -187,7 +194,9 @@ def _strangers(roles: list[Profiles], present: Flags, sums: np.ndarray, least: i
         found += overlap[:, None, None] * mean
         squares += squared(found).sum(axis=0)
         variance += expected.sum(axis=0)
+        variance_squares += (expected**2).sum(axis=0)
         count += int(np.count_nonzero(overlap))
     # Putting the mean product back used up a little of each one's variance.
-    variance *= 1 - (n_units - 1) ** -3.0
-    return Strangers(squares, variance, min(count, n_units * (n_units - 2)))
+    left = 1 - (n_units - 1) ** -3.0
+    dependence = max(count / (n_units * (n_units - 2)), 1)
+    return Strangers(squares, variance * left, variance_squares * left**2 * dependence)

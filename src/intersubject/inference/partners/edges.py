@@ -76,7 +76,7 @@ def shared_columns(found: Couplings) -> Columns:
     """Test the mean coupling of people, or trials, that do not belong together."""
     assert found.shared is not None
     total, variance, n_rows = found.shared
-    mean = Mean(total / n_rows, variance / n_rows**2, np.ones(total.shape), 0.0)
+    mean = Mean(total / n_rows, variance / n_rows**2, np.ones(total.shape), np.ones(total.shape))
     tested = against_zero(mean, None, population=False)
     if np.iscomplexobj(total):
         return _as_coherence(mean.value, np.abs(mean.value), tested)

@@ -24,7 +24,7 @@ class Mean(NamedTuple):
     value: np.ndarray
     variance: Floats
     spread: Floats
-    dof: float
+    dof: Floats
 
 
 class Tested(NamedTuple):
@@ -50,14 +50,13 @@ def mean_of(values: np.ndarray, variances: Floats, weights: Floats, inflation: f
     parts = shares**2 * variances
     variance = parts.sum(axis=0)
     if len(values) == 1:
-        return Mean(value, variance * inflation, np.ones(value.shape), 0.0)
+        return Mean(value, variance * inflation, np.ones(value.shape), np.ones(value.shape))
     expected = (parts * (1 - 2 * shares) + shares**2 * variance).sum(axis=0)
     spread = (shares**2 * squared(values - value)).sum(axis=0) / expected
     if inflation > 1:
         spread /= 1 - (len(values) - 1) ** -2.0
         spread += (spread - 1).clip(0) / (len(values) - 2)
-    typical = np.nanmean(parts.reshape(len(parts), -1), axis=1)
-    dof = max(typical.sum() ** 2 / (typical**2).sum() - 1, 1.0) * n_parts(values)
+    dof = np.fmax(variance**2 / (parts**2).sum(axis=0) - 1, 1) * n_parts(values)
     return Mean(value, variance * inflation, spread, dof)
 
 
@@ -65,8 +64,8 @@ def difference(first: Mean, second: Mean) -> Mean:
     """Subtract the means of two separate groups, with Satterthwaite's degrees of freedom."""
     variance = first.variance + second.variance
     observed = [mean.variance * mean.spread for mean in (first, second)]
-    share = float(np.nanmean(first.variance / variance))
-    dof = 1 / (share**2 / max(first.dof, 1) + (1 - share) ** 2 / max(second.dof, 1))
+    share = first.variance / variance
+    dof = 1 / (share**2 / first.dof + (1 - share) ** 2 / second.dof)
     return Mean(first.value - second.value, variance, sum(observed) / variance, dof)
 
 

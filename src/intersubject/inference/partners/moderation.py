@@ -30,18 +30,18 @@ class Moderated:
         weight: The chance that it is not.
     """
 
-    like: tuple[Floats, float]
-    unlike: tuple[Floats, float]
+    like: tuple[Floats, Floats]
+    unlike: tuple[Floats, Floats]
     weight: Floats
 
     @classmethod
-    def of(cls, ratio: Floats, dof: float, prior: float) -> Self:
+    def of(cls, ratio: Floats, dof: Floats, prior: float) -> Self:
         """Learn the family's typical ratio and its spread, and weigh each edge against them.
 
         `prior` is the weight, for each factor e in the ratio, of an edge being unlike the rest.
         """
         ratio = np.nan_to_num(ratio, nan=1.0).clip(1e-12)
-        typical, prior_dof = _prior(ratio, dof)
+        typical, prior_dof = _prior(ratio, float(np.median(dof)))
         # The density of log R under the F distribution that the rest follow.
         odds = dof * np.maximum(ratio, typical) / (prior_dof * typical)
         density = np.exp(

@@ -40,7 +40,7 @@ def signals(band: Any, measure: Any, tr: float | None) -> dict[str, Signal]:
     several = isinstance(given, Iterable) and all(np.ndim(one) == 1 for one in given)
     bands = [_band(one, tr) for one in (given if several and len(given) else [given])]
     labels = (
-        map(str, band) if isinstance(band, Mapping) else ("{:g}-{:g}".format(*b) for b in bands)
+        map(str, band) if isinstance(band, Mapping) else ("{:g}-{:g}Hz".format(*b) for b in bands)
     )
     return {
         label: Signal(measure, (low, high), (low * tr, high * tr))

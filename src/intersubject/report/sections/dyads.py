@@ -20,7 +20,7 @@ def sections(results: Results) -> Iterator[Section]:
         pictures = _scalps(replace(results, edges=shared), "Between mismatched heads")
         blocks = [*shared.record.meaning(), *pictures, Tests("", shared)]
         yield Section("shared", "What the task gives anyone", blocks)
-    yield Section("quality", "Quality", [Table("Dyads", results.tables["dyads"], folded=True)])
+    yield Section("quality", "Quality", [Table("Dyads", results.tables["dyads"])])
 
 
 def _scalps(results: Results, title: str) -> list[Block]:
