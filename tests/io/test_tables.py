@@ -49,6 +49,9 @@ SAME = {
     "padded cells": CSV.replace(",", " , "),
     "typographic minus": CSV.replace("-", "−"),
     "a wrapped name": CSV.replace("RH Mot", '"RH\nMot"'),
+    "tabs, and a unit in the clock": CLEAN.set_axis([f"{i} s" for i in range(30)]).to_csv(
+        sep="\t", index_label="time"
+    ),
     "some units": lines(HEADER, "%,-,-,-,-", *ROWS),
     "trigger": CLEAN.assign(STI101=[0, 4, 0] * 10).to_csv(index=False),
     "packet counter": CLEAN.assign(n=np.arange(30) % 16).to_csv(index=False),

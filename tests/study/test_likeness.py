@@ -126,3 +126,9 @@ def test_signals_that_repeat_by_nature_are_left_alone():
     still = [x.clip(0) for x in people(2, regions=4)]
     for group in ratings, held, still:
         assert not np.isnan(as_study(group).data).any()
+
+
+def test_the_groups_mean_is_no_subject():
+    group = people(5)
+    with pytest.raises(InputError, match="subject 6 is the mean of the other subjects"):
+        as_study([*group, np.mean(group, axis=0).round(4)])

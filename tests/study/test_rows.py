@@ -101,3 +101,18 @@ def test_dyads_are_not_read_as_runs():
     with pytest.raises(InputError, match="how dyads are given"):
         as_study(pairs)
     assert as_study(list(map(list, pairs))).run_lengths == (100, 100)
+
+
+@pytest.mark.parametrize("form", ["index", "dates", "times of day"])
+def test_dates_and_times_show_deleted_rows(form):
+    frames = []
+    for values, start, gone in zip(
+        DATA, ("2024-05-01 10:00", "2024-06-09 15:30"), (5, 90), strict=True
+    ):
+        times = pd.date_range(start, periods=200, freq="500ms")
+        frame = pd.DataFrame(values, times, NAMES).drop(times[gone])
+        style = "%Y-%m-%dT%H:%M:%S.%f" if form == "dates" else "%H:%M:%S.%f"
+        written = frame.assign(time=frame.index.strftime(style)).reset_index(drop=True)
+        frames.append(frame if form == "index" else written)
+    study = as_study(frames)
+    assert (study.tr, censored(study), study.start_times) == (0.5, [[5], [90]], {})

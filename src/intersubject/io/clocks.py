@@ -1,9 +1,11 @@
 """What a column of times or row numbers says about its rows."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from intersubject.arrays import Floats, Indices
 from intersubject.thresholds.reading import EVEN_STEPS, MAX_JITTER, STEP_TOLERANCE
@@ -51,7 +53,7 @@ def is_evenly_spaced(values: Floats, tolerance: float = EVEN_STEPS) -> bool:
 def ticks(clock: Floats) -> Ticks | None:
     """The grid that a clock's rows lie on, or None if there is none."""
     if len(clock) < 2:
-        return None
+        return Ticks(float(clock[0]), 1, np.zeros(1, int))
     order = np.argsort(clock, kind="stable")
     gaps = np.diff(clock[order])
     usual = np.median(gaps)
@@ -82,3 +84,16 @@ def clock_unit(name: str, clock: Floats) -> float | None:
         return 0.001
     stamps = "stamp" in name.lower() and _UNIX_TIMES[0] <= np.nanmin(clock) < _UNIX_TIMES[1]
     return 1.0 if stamps or re.fullmatch(_SECONDS, name, re.IGNORECASE) else None
+
+
+def as_seconds(times: pd.Index) -> Floats | None:
+    """Durations, times of day or ISO dates as seconds, or None if they are something else."""
+    if times.dtype.kind not in "mM":
+        with suppress(ValueError):
+            return as_seconds(pd.to_timedelta(times))
+        with suppress(ValueError):
+            return as_seconds(pd.to_datetime(times, format="ISO8601", utc=True))
+        return None
+    if times.dtype.kind == "M":
+        times = times - pd.Timestamp(0, tz=times.tz)
+    return times.total_seconds().to_numpy(float)

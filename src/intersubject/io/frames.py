@@ -9,7 +9,7 @@ import pandas as pd
 from intersubject.arrays import Floats
 from intersubject.errors import InputError
 from intersubject.io.cells import is_text
-from intersubject.io.clocks import CLOCK, clock_unit, ticks
+from intersubject.io.clocks import CLOCK, as_seconds, clock_unit, ticks
 from intersubject.io.recording import Recording, as_floats
 from intersubject.io.roles import IDENTIFIER, TIME, column_roles
 
@@ -54,6 +54,12 @@ def from_frame(
 
     timed = [column for column in roles if roles[column] == TIME and column not in words]
     clock, unit = _clock(values[:, timed], [names[column] for column in timed], ~blank)
+    dated = [pd.Index(words[column]) for column in words if roles.get(column) == TIME]
+    for times in dated + ([frame.index] if frame.index.dtype.kind in "mM" else []):
+        seconds = as_seconds(times) if clock is None else None
+        # Dates alone are the same on many rows, and time nothing.
+        if seconds is not None and np.isfinite(seconds[~blank]).all() and ticks(seconds[~blank]):
+            clock, unit = seconds, 1.0
     ids = labels("ID")
     if not in_file:
         clock, ids = _from_index(frame.index, clock, ids)
@@ -167,4 +173,4 @@ def _from_index(
 
 def _seconds_a_row(seconds: Floats) -> float | None:
     grid = ticks(seconds)
-    return float(f"{grid.step:.6g}") if grid else None
+    return float(f"{grid.step:.6g}") if grid and len(seconds) > 1 else None

@@ -32,6 +32,7 @@ def are_paths(subjects: Any) -> bool:
         return False
     return (
         not is_mne(subjects)
+        and getattr(subjects, "ndim", 1) == 1
         and bool(len(subjects))
         and all(isinstance(item, str | PathLike) for item in subjects)
     )
@@ -78,7 +79,7 @@ def _items(subjects: Any) -> tuple[list[Any], list[Any] | None]:
             "BrainIAK's time × voxel × subject, or name the axes with as_study's orientation="
         )
     if (
-        getattr(subjects, "ndim", None) == 2
+        getattr(subjects, "ndim", None) in (0, 2)
         or is_mne(subjects)
         or not isinstance(subjects, Iterable)
     ):

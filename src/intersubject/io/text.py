@@ -48,8 +48,7 @@ def parse_table(text: str, source: str, header: bool | None, *, afni: bool = Fal
     numbers = [number for number, line in lines.items() if not COMMENT.match(line)]
     filled = [number for number in numbers if not is_bare(lines[number])]
     samples = [lines[number] for number in filled[len(filled) // 2 :][:3] + filled[-2:-1]]
-    present = [one for one in SEPARATORS if one == "\t" or any(one in line for line in samples)]
-    separator = max(present, key=lambda option: _fit(samples, option))
+    separator = _separator(samples)
     typical = [split_line(line, separator) for line in samples]
     width = Counter(map(len, typical)).most_common(1)[0][0] if typical else 0
     texts = max((sum(map(is_text, row[:_CORNER])) for row in typical), default=0)
@@ -123,6 +122,15 @@ def _lines(text: str) -> dict[int, str]:
 def _unindented(line: str) -> str:
     """AFNI indents its header and its rows with different numbers of tabs."""
     return re.sub(r"^#\s+", "#", line.strip())
+
+
+def _separator(samples: Sequence[str]) -> str:
+    present = [one for one in SEPARATORS if one == "\t" or any(one in line for line in samples)]
+    # Between tabs, a space is part of its cell, as in "3 mV", unless it stands between numbers.
+    cells = [cell.split() for line in samples if "\t" in line for cell in line[:400].split("\t")]
+    if cells and not any(sum(map(is_number, words)) > 1 for words in cells):
+        present = [one for one in present if one != " "]
+    return max(present, key=lambda option: _fit(samples, option))
 
 
 def _fit(lines: Sequence[str], separator: str) -> int:

@@ -25,6 +25,7 @@ def refuse_near_copies(study: Study) -> None:
     """Raise `InputError` if two subjects are more alike than two people can be."""
     if len(study.data) < 2 or len({values.shape for values in study.data}) > 1:
         return
+    _refuse_mean(study)
     runs = run_slices(study.run_lengths)
     blocks = dict(zip(study.run_names, runs, strict=True))
     if len(runs) == 1 or min(study.run_lengths) < 2 * _FEWEST_ROWS:
@@ -41,6 +42,23 @@ def refuse_near_copies(study: Study) -> None:
                 f"recording{where} (their regions correlate at {likeness:.2f}{apart}); give each "
                 "person once, or if they are two, pass --allow-similar (allow_similar=True)"
             )
+
+
+def _refuse_mean(study: Study) -> None:
+    """A group's mean is often saved beside its subjects, and holds each one's noise."""
+    n_rows, width = study.data[0].shape
+    corner = np.s_[:: -(-n_rows // _FEWEST_ROWS), :: -(-width // limits.FEWEST_REGIONS_COMPARED)]
+    cells = np.array([values[corner].ravel() for values in study.data], float)
+    cells = cells[:, np.isfinite(cells).all(axis=0)]
+    if len(cells) < 3 or cells.shape[1] < limits.MIN_ROWS:
+        return
+    distances = (cells - cells.mean(axis=0)).var(axis=1)
+    nearest, second = np.argsort(distances)[:2]
+    if distances[nearest] < limits.MEAN_OF_OTHERS * distances[second]:
+        raise InputError(
+            f"{study.subjects[nearest]} is the mean of the other subjects, and no person; leave it "
+            "out (--exclude)"
+        )
 
 
 def _find_copy(blocks: Sequence[Floats]) -> tuple[int, int, int, float] | None:
