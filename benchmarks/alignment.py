@@ -85,12 +85,12 @@ def speed():
         + random.standard_normal((473, 50_000), np.float32)
         for _ in range(8)
     ]
-    for subjects, repeats in (sherlock()[:, :473], 5), (large, 1):
+    for subjects in sherlock()[:, :473], large:
         subjects = [zscore(series) for series in subjects]
         print(f"{len(subjects)} subjects × {subjects[0].shape[1]:,} voxels × 473 rows")
         for method, fit in fitters(subjects).items():
             seconds = []
-            for _ in range(repeats):
+            while len(seconds) < 5 and sum(seconds) < 3:
                 start = time.perf_counter()
                 fit()
                 seconds.append(time.perf_counter() - start)

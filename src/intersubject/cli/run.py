@@ -1,12 +1,19 @@
 """`intersubject run` and `intersubject demo`: the main job."""
 
+import re
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from intersubject.cli.common import Job, Out, Overwrite
+from intersubject.cli.common import Job, Out, Overwrite, Running
 from intersubject.cli.inputs import Inputs
+from intersubject.cli.voxels import read_any_size, read_within_parcels
+from intersubject.errors import InputError
+
+if TYPE_CHECKING:
+    from intersubject.study.align import AlignedStudy
 
 
 class Method(StrEnum):
@@ -16,27 +23,100 @@ class Method(StrEnum):
     untangle_and_chord = "untangle-and-chord"
 
 
+def _aligning(text: str, *flags: str, metavar: str | None = None) -> Any:
+    panel = "Functional alignment"
+    return typer.Option(
+        *flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
+
+
+@dataclass(frozen=True)
+class Aligning:
+    """The options of functional alignment."""
+
+    align: Annotated[
+        bool,
+        _aligning(
+            "Fit shared components to the voxels on part of the recording, within each parcel of "
+            "an atlas, and analyse those in the rest.",
+            "--align",
+        ),
+    ] = False
+    components: Annotated[
+        int | None, _aligning("Components in each parcel. Default: 20 in all.", metavar="N")
+    ] = None
+    fit_on: Annotated[
+        str | None,
+        _aligning(
+            "The runs to fit on (1,2), or a share of each (0.3). Default: the first half.",
+            metavar="RUNS|SHARE",
+        ),
+    ] = None
+
+    def read(self, running: Running, inputs: Inputs) -> "AlignedStudy":
+        """Read single voxels, and return their components in the rows that were not fitted."""
+        from intersubject.study.align import align
+
+        study, atlases, regions = read_within_parcels(running, inputs)
+        fit_on: Any = self.fit_on
+        if fit_on is not None:
+            fit_on = float(fit_on) if re.fullmatch(r"\d*\.\d+", fit_on) else fit_on.split(",")
+        running.show("Aligning")
+        return align(study, self.components, fit_on=fit_on, parcels=atlases, region_info=regions)
+
+
 def run(
     inputs: Inputs,
     job: Job,
+    aligning: Aligning,
     method: Annotated[Method, typer.Option(help="The edge test.")] = Method.conditional,
     independent: Annotated[
         bool, typer.Option("--independent", help="Rows are separate samples, not a time series.")
     ] = False,
+    population: Annotated[
+        bool | None,
+        typer.Option(
+            help="Generalise over people, or test these people alone. Default: the former if "
+            "there are enough.",
+            show_default=False,
+        ),
+    ] = None,
+    resolution: Annotated[
+        str,
+        typer.Option(
+            help="Also analyse networks, or N clusters. auto does so if the regions are too many.",
+            metavar="auto|regions|networks|N",
+        ),
+    ] = "auto",
 ) -> None:
     """Find the links between subjects that remain once all other regions are accounted for."""
+    if not aligning.align and aligning != Aligning():
+        raise InputError("--components and --fit-on need --align")
     with job.start() as running:
         from intersubject.analyses.edges import analyze
 
-        study = running.read(inputs)
+        study: Any
+        if aligning.align:
+            study = aligned = aligning.read(running, inputs)
+            # Components are few already, and an average of several would mean nothing.
+            resolution = "regions" if resolution == "auto" and not inputs.atlas else resolution
+        elif resolution == "regions" or independent or method != Method.conditional:
+            study = running.read(inputs)
+        else:
+            study = read_any_size(running, inputs, job)
         running.show("Testing the edges")
         analysis = analyze(
             study,
             method=method.value,
             independent=independent,
+            population=population,
+            resolution=int(resolution) if resolution.isdecimal() else resolution,
             **job.rates,
             match_regions=not inputs.different_regions,
         )
+        if aligning.align:
+            tables = analysis.tables | {"components": aligned.components}
+            analysis = replace(analysis, tables=tables, geometry=aligned.voxels)
         running.save(analysis)
 
 

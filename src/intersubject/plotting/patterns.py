@@ -33,12 +33,14 @@ def plot_patterns(results: Results, *, ax: Axes | None = None) -> Axes:
     ax, test = prepare(ax, (7, 3)), results.tests["patterns"]
     [(axis, labels)] = test.statistics.axes.items()
     effect, significant, places = test.effect, test.significant, np.arange(len(labels))
+    if axis == "row" and (tr := results.summary["tr"]):
+        axis, places = "seconds", places * tr
     ax.axhline(0, color=FAINT, lw=1)
     for colour, region in zip(_COLOURS, np.argsort(-results.edges.effect), strict=False):
         name = shortened([test.regions_a[region]], 16)[0].replace("$", r"\$")
         ax.plot(places, effect[region], color=colour, lw=0.6, label=name)
         found = significant[region]
-        size = 2 if axis == "row" else 5
+        size = 5 if axis == "scene" else 2
         ax.plot(places[found], effect[region][found], ".", color=colour, ms=size, rasterized=True)
     if axis == "scene" and len(labels) <= _MOST_NAMED_SCENES:
         ax.set_xticks(places, shortened(labels, 14), rotation=90, **VERBATIM)

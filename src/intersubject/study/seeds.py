@@ -65,7 +65,7 @@ def _sphere(study: Recordings, position: Any, radius: float) -> tuple[Flags, str
     if study.region_info is None or not {"x", "y", "z"} <= set(study.region_info):
         raise InputError("a seed at a position needs regions whose x, y and z are known")
     positions = study.region_info.reindex(study.regions[0])[["x", "y", "z"]].to_numpy(float)
-    words = "within {:g} mm of ({:g}, {:g}, {:g})".format(radius, *centre)
+    words = "within {:g} mm of {:g}, {:g}, {:g}".format(radius, *centre)
     return np.linalg.norm(positions - centre, axis=1) <= radius, words
 
 

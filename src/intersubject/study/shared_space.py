@@ -7,7 +7,7 @@ import numpy as np
 
 from intersubject.arrays import Flags, Floats, Indices, canonical_order
 from intersubject.errors import InputError
-from intersubject.parallel import parallel_map
+from intersubject.parallel import parallel_map, single_blas_thread
 from intersubject.solver.shared_response import SharedFit, fit_shared_response
 from intersubject.study.parcels import Columns
 from intersubject.study.scores import zscores
@@ -86,7 +86,9 @@ def fit_shared_space(study: Study, n_components: int, columns: dict[str, Columns
         )
     pooling = POOLING if all(names == study.regions[0] for names in study.regions) else 0.0
     shared = scores, present, n_components, pooling, np.argsort(order)
-    fits = parallel_map(_fit_parcel, columns.values(), *shared)
+    # Between the maps over subjects, idle BLAS threads would spin and take a core from the next.
+    with single_blas_thread:
+        fits = parallel_map(_fit_parcel, columns.values(), *shared)
     return SharedSpace(columns, dict(zip(columns, fits, strict=True)))
 
 

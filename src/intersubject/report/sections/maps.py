@@ -9,7 +9,7 @@ import pandas as pd
 from intersubject.geometry import Grid
 from intersubject.plotting.maps import can_draw, draw_map
 from intersubject.plotting.patterns import plot_patterns
-from intersubject.report.blocks import HALF, Block, Plot, Section, Table
+from intersubject.report.blocks import HALF, Block, Plot, Section, Table, Tests
 from intersubject.results.bundle import Results
 from intersubject.results.maps import LABELS, named_map, region_maps
 from intersubject.results.records.voxels import Patterns
@@ -24,9 +24,12 @@ _PEAK_HEADINGS = {"volume_mm3": "mm³", "x_mm": "x (mm)", "y_mm": "y (mm)", "z_m
 def sections(results: Results) -> Iterator[Section]:
     """Yield the maps of any analysis of images, and the section of a test of patterns."""
     if isinstance(results.question, Patterns):
-        yield Section("patterns", "When patterns are alike", [_pattern_plot(results)])
-    if results.geometry is not None:
-        yield Section("maps", "Brain maps", list(_map_blocks(results)))
+        each = results.tests["patterns"]
+        blocks: list[Block] = [_pattern_plot(results), Tests(f"Each {each.details['over']}", each)]
+        yield Section("patterns", "When patterns are alike", blocks)
+    if results.geometry is not None and len(results.geometry.names) > 1:
+        key = "findings" if "peaks" in results.tables else "maps"
+        yield Section(key, "Brain maps", list(_map_blocks(results)))
 
 
 def _map_blocks(results: Results) -> Iterator[Block]:
@@ -40,7 +43,7 @@ def _map_blocks(results: Results) -> Iterator[Block]:
         yield _plot(coarse, labels, None, "The clusters that were analysed", caption, alt)
     if len(peaks := results.tables.get("peaks", pd.DataFrame())):
         note = (
-            "Each connected set of significant points, largest first, with its strongest peaks. "
+            "Each connected set of significant points, largest first, with its highest peaks. "
             "Points were tested one by one, so a size has no p-value. tables/peaks.tsv lists all."
         )
         shown = peaks.drop(columns="region").head(_MOST_PEAKS)
@@ -88,4 +91,10 @@ def _pattern_plot(results: Results) -> Plot:
     test = results.tests["patterns"]
     caption = "The regions whose patterns are most alike. Dots mark the significant patterns."
     alt = f"Pattern ISC by {test.details['over']}, which reaches {np.nanmax(test.effect):.2f}"
-    return Plot("Pattern ISC", caption, alt, partial(plot_patterns, results), margins=None)
+    return Plot(
+        "Pattern ISC",
+        caption,
+        alt,
+        partial(plot_patterns, results),
+        margins=(0.7, 0.55 if test.details["over"] != "scene" else 1.1, 0.2, 0.35),
+    )
