@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 # A pipeline's folder may hold tens of thousands of files that are left out for one reason.
-_MOST_FILES_NAMED = 50
+_MOST_FILES_NAMED = 20
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from intersubject.thresholds import reading as limits
 from intersubject.wording import counted
 
 _ROWS, _FEWEST_ROWS, _COLUMNS, _RUNS = 512, 32, 32, 8
-_LANDMARKS, _PATTERN_CELLS = 6, 96
+_LANDMARKS, _PATTERN_CELLS, _MEAN_COLUMNS = 6, 96, 4
 # Below this, no likeness could pass the thresholds.
 _SUSPICIOUS = 0.55
 
@@ -47,12 +47,14 @@ def refuse_near_copies(study: Study) -> None:
 def _refuse_mean(study: Study) -> None:
     """A group's mean is often saved beside its subjects, and holds each one's noise."""
     n_rows, width = study.data[0].shape
-    corner = np.s_[:: -(-n_rows // _FEWEST_ROWS), :: -(-width // limits.FEWEST_REGIONS_COMPARED)]
-    cells = np.array([values[corner].ravel() for values in study.data], float)
+    rows, step = np.arange(0, n_rows - 1, -(-n_rows // _FEWEST_ROWS)), -(-width // _MEAN_COLUMNS)
+    # Changes are compared, and the largest set aside, since levels and drifts are often alike.
+    changes = (values[rows + 1, ::step] - values[rows, ::step] for values in study.data)
+    cells = np.array([change.ravel() for change in changes], float)
     cells = cells[:, np.isfinite(cells).all(axis=0)]
     if len(cells) < 3 or cells.shape[1] < limits.MIN_ROWS:
         return
-    distances = (cells - cells.mean(axis=0)).var(axis=1)
+    distances = np.quantile(np.abs(cells - cells.mean(axis=0)), 0.9, axis=1)
     nearest, second = np.argsort(distances)[:2]
     if distances[nearest] < limits.MEAN_OF_OTHERS * distances[second]:
         raise InputError(

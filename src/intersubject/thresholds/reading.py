@@ -93,5 +93,5 @@ SHIFTED_COPY = 1 - 1e-4
 PEAK_TO_BACKGROUND = 6
 """A copy's likeness is this many times that at other shifts, unlike mains hum's or a drift's."""
 
-MEAN_OF_OTHERS = 1e-4
-"""A subject this much nearer the group's mean than the next, in squared distance, is that mean."""
+MEAN_OF_OTHERS = 0.01
+"""A subject this much nearer the group's mean than the next nearest is that mean, rounded."""
