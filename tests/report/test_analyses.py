@@ -6,6 +6,8 @@ import pytest
 
 import intersubject as isa
 from intersubject.analyses.correlation.analysis import marginal_analysis
+from intersubject.report.layout import sections_of
+from intersubject.report.methods import describe_methods
 from intersubject.report.page import render_report
 
 EVENTS = pd.DataFrame({"onset": [0, 300], "duration": 300, "trial_type": ["day", "night"]})
@@ -22,7 +24,11 @@ def lagged(subjects):
 
 
 CASES = {
-    "group": (isa.analyze, ["link 8 subjects", "Plain correlation", "flipped"], ["jackknife"]),
+    "group": (
+        isa.analyze,
+        ["<h2>Couplings", "classed as", "Plain correlation", "flipped"],
+        ["jackknife"],
+    ),
     "pair": (lambda s: isa.analyze(s[:2], fwer=0.05), ["two subjects", "Holm S"], ["flipped"]),
     "chord": (
         lambda s: isa.analyze(s[:2], method="untangle-and-chord"),
@@ -65,6 +71,23 @@ CASES = {
 def test_the_page_describes_the_analysis(case):
     analyse, present, absent = CASES[case]
     simulated = isa.simulate.fmri_subjects(8, 300, 12, n_edges=4, strength=0.45)
-    page = render_report(analyse(simulated.subjects))
+    results = analyse(simulated.subjects)
+    page = render_report(results)
+    for test in filter(None, (results.edges, results.coupling)):
+        assert [text for text in test.record.methods() if not text.endswith(".")] == []
     assert [phrase for phrase in present if phrase not in page] == []
     assert [phrase for phrase in absent if phrase in page] == []
+
+
+def test_clusters_lead_with_their_couplings_and_the_methods_say_each_thing_once():
+    subjects = isa.simulate.fmri_subjects(8, 300, 24, n_edges=8, strength=0.45).subjects
+    analysis = isa.analyze(subjects, resolution=6)
+    titles = [section.title for section in sections_of(analysis)]
+    assert titles[:2] == ["Couplings of clusters", "Edges of clusters"]
+    assert titles[-2:] == ["Single regions", "Quality checks"]
+    both, regions, clusters = describe_methods(analysis)[0]
+    assert (both + regions + clusters).count("The coupling of two regions was") == 1
+    assert "The coupling of two regions was" in both
+    assert "24 regions" in regions
+    assert "over 276 tests" in regions
+    assert "over 15 tests" in clusters

@@ -176,7 +176,7 @@ def test_a_phone_shows_every_figure_with_legible_text(visit):
     page.set_viewport_size({"width": 390, "height": 800})
     page.wait_for_function("document.querySelector('svg').viewBox.baseVal.width < 400")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    sections = "Edges, Networks, Scenes, Contrasts, Lags, Overview, Quality checks, Methods"
+    sections = "Edges, Networks, Scenes, Lags, Overview, Quality checks, Methods"
     assert page.locator("h2").all_text_contents() == sections.split(", ")
     images = page.locator("img").evaluate_all(
         "all => all.map(i => [i.width, i.naturalWidth, decodeURIComponent(i.src)])"

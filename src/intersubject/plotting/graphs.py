@@ -67,7 +67,7 @@ def plot_two_sided(
     ax.add_collection(LineCollection(curves, colors=colours, linewidths=0.5 + 2.5 * weight))
     margin = max(0.3, 0.038 * max(len(text.get_text()) for text in ax.texts))
     ax.set(xlim=(-margin, 1 + margin), ylim=(1, -0.05))
-    style.add_sign_legend(ax)
+    style.add_sign_legend(ax, negative=bool((values < 0).any()))
     return ax
 
 

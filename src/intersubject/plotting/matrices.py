@@ -71,9 +71,11 @@ def plot_edges(
     ax = style.prepare(ax, (6, 5), frame=True)
     scale = style.signed_scale(values)
     # The palest colours are left out: a weak edge must not pass for none.
-    scale.set_cmap(
-        ListedColormap(colormaps[style.DIVERGING](np.r_[0:0.3:16j, 0.7:1:16j]), name="edges")
-    )
+    shades = np.r_[0:0.3:16j, 0.7:1:16j]
+    if (values > 0).all():
+        shades = shades[shades > 0.5]
+        scale.set_clim(vmin=0)
+    scale.set_cmap(ListedColormap(colormaps[style.DIVERGING](shades), name="edges"))
     if len(values) <= _MOST_MARKERS:
         # Past about 80 regions a marker is larger than its cell, so that one edge stays visible.
         cell = 72 * style.inches(ax).min() / shape.max()

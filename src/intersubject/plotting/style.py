@@ -73,9 +73,9 @@ def relative(values: Floats) -> Floats:
     return np.abs(values) / (np.abs(values).max(initial=0) or 1)
 
 
-def add_sign_legend(ax: Axes, *others: Line2D) -> None:
+def add_sign_legend(ax: Axes, *others: Line2D, negative: bool = True) -> None:
     """Explain `edge_colours` under `ax`."""
-    signs = (("positive", POSITIVE), ("negative", NEGATIVE))
+    signs = (("positive", POSITIVE), ("negative", NEGATIVE))[: 1 + negative]
     handles = [*(Line2D([], [], color=colour, lw=2, label=sign) for sign, colour in signs), *others]
     ax.legend(
         handles=handles,

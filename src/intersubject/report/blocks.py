@@ -63,7 +63,8 @@ class Tests:
     Attributes:
         title: Its heading, which may be empty.
         edges: The test, or several of one kind by name.
-        regions: As `tables["regions"]`. Its `x`, `y` and `z` are taken to be MNI millimetres.
+        regions: As `tables["regions"]`. Its `x`, `y` and `z` are taken to be MNI millimetres,
+            and a column `parts` may list the places that each region covers.
         by: What the names of several tests are names of, such as "scene".
     """
 

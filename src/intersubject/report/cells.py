@@ -52,6 +52,8 @@ class Grid:
     @property
     def wide(self) -> bool:
         """Whether the table needs more than half of the page, once long cells are wrapped."""
+        if any(len(text) > 2 * _HALF_LINE for column in self.columns for text in column["texts"]):
+            return True
         words = ([*column["heading"].split(), *column["texts"], ""] for column in self.columns)
         return sum(min(max(map(len, texts)), _WRAPPED) + 2 for texts in words) > _HALF_LINE
 

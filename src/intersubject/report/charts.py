@@ -11,7 +11,7 @@ from intersubject import plotting
 from intersubject.plotting.graphs import MOST_LINES, MOST_REGIONS
 from intersubject.plotting.view import View
 from intersubject.report.blocks import HALF, WIDE, Plot
-from intersubject.report.ranking import main_tests, node_of, pointwise, region_details, unit_of
+from intersubject.report.ranking import main_tests, node_of, pointwise, region_details
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation
@@ -35,15 +35,15 @@ def overview_charts(level: Results, edges: Edges) -> Iterator[Plot]:
     # Where most tests pass, a figure of those that do says nothing that the plain matrix does not.
     if not 0 < edges.n_significant <= _crowd(edges):
         return
-    found = counted(edges.n_significant, f"significant {unit_of(level, edges)}")
+    found = counted(edges.n_significant, f"significant {edges.unit}")
     values = edges.significant_entries()[1]
     alt = f"A matrix of {found}, {(values < 0).sum():,} of them negative, {_span(values)}."
-    caption = f"The {effect} of the {found}."
+    caption = f"The {found}. Colour gives the {effect}."
     if edges is level.edges and edges.regions_a == edges.regions_b:
-        caption += f" The diagonal joins each {node_of(edges)} to the same one in another person."
-    title = f"Significant {unit_of(level, edges)}s"
+        caption += f" The diagonal joins each {node_of(level)} to the same one in another person."
+    title = f"Significant {edges.unit}s"
     yield Plot(title, caption, alt, partial(plotting.plot_edges, shown), *_square(shown))
-    if edges is main_tests(level)[0] and node_of(edges) != "network":
+    if edges is main_tests(level)[0] and node_of(level) != "network":
         yield from _by_region(shown)
 
 
@@ -137,7 +137,7 @@ def _by_region(results: Results) -> Iterator[Plot]:
         room = _room(View.of(results, None).side(tuple(edges.degree().index)).labels, 24)
         draw = partial(plotting.plot_degree, results, max_regions=_MOST_BARS)
         yield Plot(
-            f"Best-connected {node_of(edges)}s", caption, alt, draw, size, (room, 0.55, 0.3, 0.1)
+            f"Best-connected {node_of(results)}s", caption, alt, draw, size, (room, 0.55, 0.3, 0.1)
         )
 
 

@@ -63,7 +63,7 @@ def regions_tested(level: Results) -> tuple[str, str]:
     """Return how many regions were tested, on each side if the sides differ, and what they are."""
     edges = level.edges
     sides = [*dict.fromkeys(edges.degree(side).count() for side in ("a", "b"))]
-    noun = node_of(edges) + "s" * (sides != [1])
+    noun = node_of(level) + "s" * (sides != [1])
     if level.geometry is not None and pointwise(level):
         noun = level.geometry.unit
     return " × ".join(f"{count:,}" for count in sides), noun
@@ -116,5 +116,5 @@ def facts(results: Results) -> list[tuple[str, str]]:
         sizes.append(rate[::-1])
     sizes.append(regions_tested(results))
     if results.coarse is not None:
-        sizes.append((regions_tested(results.coarse)[0], "clusters"))
+        sizes.append(regions_tested(results.coarse))
     return sizes

@@ -12,7 +12,6 @@ from intersubject.report.cells import Grid, grid_of, heading, p_text, smallest_p
 from intersubject.report.ranking import (
     end_columns,
     interval_columns,
-    node_of,
     ranked,
     region_details,
 )
@@ -62,7 +61,7 @@ def explorer_of(tests: Tests) -> Explorer:
     details = region_details(tests.regions)
     frame = _arranged(frame, first, details["network"], tests.by)
     headings = dict(zip(interval_columns(first), ("95% low", "95% high"), strict=True))
-    headings |= {end: heading(end).replace("region", node_of(first)) for end in ends}
+    headings |= {end: heading(end).replace("region", first.record.node) for end in ends}
     table = Table("", frame, headings=headings | {effect.column: effect.name})
     grid = grid_of(table, smallest_p(first.record), len(frame))
     regions = _regions(first, pd.unique(frame[ends].to_numpy().ravel()), details)
@@ -97,6 +96,7 @@ def _arranged(frame: pd.DataFrame, edges: Edges, networks: pd.Series, by: str) -
     known = [networks.astype(object).reindex(frame[end]).fillna("").map(str) for end in ends]
     if any(side.any() for side in known):
         frame["network" + "s" * (len(ends) > 1)] = list(map(" – ".join, zip(*known, strict=True)))
+    frame = frame.round({"distance": 0})
     front = [*ends, by, *edges.statistics.axes, effect, *interval_columns(edges), "z", "p", "q"]
     unused = {"estimate", "ci_low", "ci_high", "significant", *front}
     order = dict.fromkeys([*front, *(name for name in frame if name not in unused), "significant"])
@@ -115,7 +115,10 @@ def _regions(edges: Edges, names: np.ndarray, details: pd.DataFrame) -> dict[str
             "network": None if pd.isna(network) else str(network),
             "place": place.tolist() if np.isfinite(place).all() else None,
         }
-        for name, label, network, place in zip(names, labels, known["network"], places, strict=True)
+        | ({"parts": parts} if isinstance(parts, list) else {})
+        for name, label, network, place, parts in zip(
+            names, labels, known["network"], places, known["parts"], strict=True
+        )
     }
 
 

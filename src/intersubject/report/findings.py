@@ -20,16 +20,19 @@ from intersubject.report.ranking import (
     pointwise,
     ranked,
     region_details,
-    unit_of,
 )
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.conditional import Whitened
 from intersubject.results.records.correlation import Correlation
+from intersubject.results.records.main import Links
 from intersubject.thresholds.results import POWER
-from intersubject.wording import counted
+from intersubject.wording import counted, first_few
 
 _NAMED, _MOST_LISTS = 3, 6
+_MOST_MEMBERS = 2000  # More are voxels, whose names say less than a cluster's centre.
+# The standard error of these grows with the effect, so it does not tell what could be found.
+_ERROR_GROWS = ("squared_partial_coherence_difference",)
 
 
 class Finding(NamedTuple):
@@ -41,17 +44,19 @@ class Finding(NamedTuple):
 
 
 def paragraphs(results: Results) -> list[str]:
-    """Return the answer: the question's own words, or else the count of what passed."""
-    own = list(results.question.findings(results))
-    texts = own if results.coupling is not None and own else [outcome(results.edges), *own]
+    """Return the answer: the counts of what passed, which `Links` gives itself, and the rest."""
+    texts = list(results.question.findings(results))
+    if not (isinstance(results.question, Links) and texts):
+        texts.insert(0, " ".join(outcome(results, edges) for edges in main_tests(results)))
     return [f"{texts[0]} {commonest_networks(results)}".strip(), *texts[1:]]
 
 
-def outcome(edges: Edges) -> str:
+def outcome(level: Results, edges: Edges) -> str:
     """Return how many tests passed, and of which kinds."""
     tested = counted(edges.statistics.n_tests, edges.unit)
     passed = f"{edges.n_significant:,}" if edges.n_significant else "none"
-    return f"Of {tested} tested, {passed} passed at {edges.error_rate}.{_composition(edges)}"
+    kinds = "" if edges is level.coupling else _composition(edges, node_of(level))
+    return f"Of {tested} tested, {passed} passed at {edges.error_rate}.{kinds}"
 
 
 def largest(results: Results) -> dict[str, list[Finding]]:
@@ -63,7 +68,8 @@ def largest(results: Results) -> dict[str, list[Finding]]:
     for name, edges in tests:
         for title, frame in _kinds(edges, _worth_naming(edges, level), level):
             if rows := frame.head(_NAMED).to_dict("records"):
-                label = f"{title}{f' of {name}' * bool(name)}, by {edges.record.effect.name}"
+                label, effect = title + f" of {name}" * bool(name), edges.record.effect.name
+                label += f", by {effect}" * (effect not in title)
                 lists[label] = [_finding(row, edges, details, level) for row in rows]
     return dict(islice(lists.items(), _MOST_LISTS))
 
@@ -72,7 +78,7 @@ def commonest_networks(results: Results) -> str:
     """Return the pairs of networks that the leading test's findings most often join, or ""."""
     level = levels(results)[0]
     edges = main_tests(level)[0]
-    if (table := network_counts(level, edges)) is None or edges.n_significant <= _NAMED:
+    if (table := network_counts(level, edges)) is None or table["n_significant"].max() <= _NAMED:
         return ""
     pairs = [
         f"within {row.network_a}"
@@ -82,7 +88,7 @@ def commonest_networks(results: Results) -> str:
     ]
     counts = table["n_significant"].set_axis(pairs).nlargest(_NAMED)
     listed = ", ".join(f"{pair} ({count:,})" for pair, count in counts[counts > 0].items())
-    return f"By network, {unit_of(level, edges)}s are commonest {listed}." * bool(listed)
+    return f"By network, {edges.unit}s are commonest {listed}." * bool(listed)
 
 
 def whom(results: Results) -> str:
@@ -106,7 +112,10 @@ def whom(results: Results) -> str:
 
 def sensitivity(results: Results) -> str:
     """Return how large an effect the leading test could have found; "" if that is not known."""
-    edges = main_tests(levels(results)[0])[0]
+    level = levels(results)[0]
+    edges = main_tests(level)[0]
+    if edges.record.effect.column in _ERROR_GROWS:
+        return ""
     sizes = [edges.detectable()]
     if edges.symmetric:
         same = _same_region(edges, edges.statistics.index)
@@ -115,7 +124,7 @@ def sensitivity(results: Results) -> str:
         return ""
     size = f"about {sizes[0]:.2g}"
     if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
-        size += f" ({sizes[-1]:.2g} for a {node_of(edges)} with itself)"
+        size += f" ({sizes[-1]:.2g} for a {node_of(level)} with itself)"
     effect = edges.record.effect.name
     text = f"A {effect} of {size} would have been found {POWER:.0%} of the time."
     if edges.record.resampled:
@@ -156,21 +165,24 @@ def _worth_naming(edges: Edges, level: Results) -> pd.DataFrame:
 def _kinds(edges: Edges, found: pd.DataFrame, level: Results) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the findings worth naming. Links within each brain are no finding of the study."""
     if edges is level.coupling:
-        yield "Largest couplings", found
+        yield f"Largest {'differences in coupling' if edges.record.between else 'couplings'}", found
     elif edges.regions_b is None or edges.record.between:
         yield f"Largest {'differences' if edges.record.between else 'effects'}", found
     else:
         same = found["region_a"] == found["region_b"]
         intrinsic = found["kind"] == "intrinsic" if "kind" in found else False
         if level.coupling is None:
-            yield f"Largest links between different {node_of(edges)}s", found[~(same | intrinsic)]
-        yield f"Largest links of a {node_of(edges)} with itself", found[same]
+            yield f"Largest links between different {node_of(level)}s", found[~(same | intrinsic)]
+        yield f"Largest links of a {node_of(level)} with itself", found[same]
 
 
 def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, level: Results) -> Finding:
     names = list(dict.fromkeys(row[column] for column in end_columns(edges)))
     places = [_place(known) for _, known in details.reindex(names).iterrows()]
-    names = [f"{node_of(edges)} {name}" if name.isdigit() else name for name in names]
+    if (members := level.tables.get("members")) is not None and len(members) < _MOST_MEMBERS:
+        held = (members["region"][members["cluster"] == name] for name in names)
+        places = [first_few(regions, 2) for regions in held]
+    names = [f"{node_of(level)} {name}" if name.isdigit() else name for name in names]
     if pointwise(level) and all(places):
         names, places = [place.removeprefix("at ") for place in places], []
     if len(names) == len(sides := side_names(level)):
@@ -199,11 +211,11 @@ def _same_region(edges: Edges, index: tuple[np.ndarray, ...]) -> np.ndarray:
     return np.array([places.get(name, -1) for name in edges.regions_a])[index[0]] == index[1]
 
 
-def _composition(edges: Edges) -> str:
+def _composition(edges: Edges, node: str) -> str:
     if not edges.n_significant or set(edges.regions_a).isdisjoint(edges.regions_b or ()):
         return ""
     same = int(_same_region(edges, edges.significant_entries()[0]).sum())
-    others, node = edges.n_significant - same, node_of(edges)
+    others = edges.n_significant - same
     if not others:
         return f" Each joins a {node} to itself."
     text = (

@@ -9,12 +9,30 @@ from intersubject.report import charts, findings
 from intersubject.report.blocks import Block, Section, Table, Tests
 from intersubject.report.dataset import side_names
 from intersubject.report.ledger import quality_tables
-from intersubject.report.ranking import further_tests, levels, main_tests, network_counts, unit_of
+from intersubject.report.ranking import (
+    further_tests,
+    levels,
+    main_tests,
+    network_counts,
+    node_of,
+    region_details,
+)
 from intersubject.report.sections import added_sections
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.wording import first_few
 
+_MOST_PARTS = 80
+_CENTRES = (
+    "On a brain each {} is drawn at its centre, which is near the midline if it spans both "
+    "hemispheres. Choose a row to see all that its ends cover."
+)
+_SCENE_FAMILIES = {
+    "coupling-contrast": ("Couplings that differ", "contrast"),
+    "contrast": ("Edges that differ", "contrast"),
+    "coupling": ("Couplings in each scene", "scene"),
+    "scene": ("Edges in each scene", "scene"),
+}
 _COUNTS_ARE_NO_TEST = (
     "Counts are not a comparison. A longer scene gives more findings, and an edge that passes in "
     "one scene and not in another need not differ between them."
@@ -46,43 +64,59 @@ def _standard(results: Results, added: list[Section]) -> Iterator[Section]:
     first, *others = levels(results)
     leading = main_tests(first)[0]
     title = _title(first, leading, results)
-    yield Section("findings", title, list(_test_blocks(first, leading)))
+    yield Section("findings", title, list(_test_blocks(results, first, leading)))
     yield Section("networks", "Networks", list(_networks(first, leading)))
     yield from _further_tests(results, added)
     if leading is not first.edges:
-        blocks = [findings.outcome(first.edges), *_test_blocks(first, first.edges)]
+        blocks = [findings.outcome(first, first.edges), *_test_blocks(results, first, first.edges)]
         yield Section("edges", _title(first, first.edges, results), blocks)
     overview = [
         plot for edges in main_tests(first) for plot in charts.overview_charts(first, edges)
     ]
     yield Section("overview", "Overview", [*overview, *charts.correlation_chart(first)])
     for level in others:
-        title = "Single regions" if level is results else "Clusters"
+        title = "Single regions" if level is results else f"{node_of(level).capitalize()}s"
         yield Section("level", title, list(_other_level(level, results)))
     checks = [*charts.quality_charts(results, leading), *quality_tables(results)]
     yield Section("quality", "Quality checks", checks)
 
 
 def _title(level: Results, edges: Edges, results: Results) -> str:
-    title = f"{unit_of(level, edges).capitalize()}s"
-    return f"{title} of clusters" if level is results.coarse else title
+    title = f"{edges.unit.capitalize()}s"
+    return f"{title} of {node_of(level)}s" if level is results.coarse else title
 
 
-def _test_blocks(level: Results, edges: Edges) -> Iterator[Block]:
+def _test_blocks(results: Results, level: Results, edges: Edges) -> Iterator[Block]:
     meaning = [*edges.record.meaning(), *findings.negatives(edges)]
     if (sides := side_names(level)) and sides != ["a", "b"]:
         meaning.append("In the table, A is {} and B is {}.".format(*sides))
+    if level is results.coarse and edges is main_tests(level)[0]:
+        meaning.append(_CENTRES.format(node_of(level)))
     if meaning:
         yield " ".join(meaning)
-    yield Tests("", edges, level.tables.get("regions"))
+    yield Tests("", edges, _regions(results, level))
     if edges is main_tests(level)[0]:
         yield from _members(level)
+
+
+def _regions(results: Results, level: Results) -> pd.DataFrame | None:
+    """Return a level's regions, each cluster with the places of its `parts`."""
+    regions, members = level.tables.get("regions"), level.tables.get("members")
+    if regions is None or members is None or level is results:
+        return regions
+    places = region_details(results.tables.get("regions"))[["x", "y", "z"]].dropna()
+    located = members.join(places, on="region", how="inner")
+    parts = {
+        name: held[["x", "y", "z"]][:: -(-len(held) // _MOST_PARTS)].round().to_numpy().tolist()
+        for name, held in located.groupby("cluster", observed=True)
+    }
+    return regions.assign(parts=[parts.get(name) for name in regions["region"]])
 
 
 def _members(level: Results) -> Iterator[Table]:
     if "members" in level.tables:
         regions = level.tables["members"].groupby("cluster", sort=False, observed=True)["region"]
-        table = regions.agg(size="size", regions=lambda names: first_few(names, 60))
+        table = regions.agg(size="size", regions=lambda names: first_few(names, 20))
         yield Table("What each cluster holds", table.reset_index(), folded=True)
 
 
@@ -91,9 +125,9 @@ def _other_level(level: Results, results: Results) -> Iterator[Block]:
     for edges in main_tests(level):
         title = _title(level, edges, results)
         if edges.n_significant:
-            yield Tests(title, edges, level.tables.get("regions"))
+            yield Tests(title, edges, _regions(results, level))
         else:
-            yield f"{title}: {findings.outcome(edges)}"
+            yield f"{title}: {findings.outcome(level, edges)}"
     yield from _members(level)
 
 
@@ -101,9 +135,9 @@ def _networks(level: Results, edges: Edges) -> Iterator[Block]:
     if (table := network_counts(level, edges)) is None:
         return
     if len(found := table[table["n_significant"] > 0].sort_values("p", kind="stable")):
-        yield charts.network_chart(table, unit_of(level, edges))
+        yield charts.network_chart(table, edges.unit)
         shown = found.drop(columns="p_fwer" if edges.fwer is None else "q")
-        headings = {"n_significant": "found", "expected": "by chance"}
+        headings = {"n_significant": "found", "expected": "by chance", "significant": "passes"}
         yield Table("Counts against chance", shown, "Grey rows are not significant.", headings)
 
 
@@ -132,13 +166,14 @@ def _further_tests(results: Results, added: list[Section]) -> Iterator[Section]:
         blocks.setdefault(family, []).append(Tests("", tests, regions, family))
     for family, parts in blocks.items():
         yield Section(f"{family}s", f"{family.capitalize()}s", parts)
-    yield Section("tests", "Further tests", list(_single_tests(single, regions)))
+    yield Section("tests", "Further tests", list(_single_tests(results, single)))
 
 
-def _single_tests(tests: dict[str, Edges], regions: pd.DataFrame | None) -> Iterator[Block]:
+def _single_tests(results: Results, tests: dict[str, Edges]) -> Iterator[Block]:
+    regions = results.tables.get("regions")
     for name, edges in tests.items():
         if not edges.n_significant:
-            yield f"{name}: {findings.outcome(edges)}"
+            yield f"{name}: {findings.outcome(results, edges)}"
     yield from (Tests(name, edges, regions) for name, edges in tests.items() if edges.n_significant)
 
 
@@ -149,13 +184,13 @@ def _scenes(results: Results, families: dict[str, dict[str, Edges]]) -> Iterator
     compared = len(results.tables.get("scene_differences", ())) > 0
     yield _COUNTS_ARE_NO_TEST + _NOT_COMPARED * (not compared)
     if compared:
-        yield Table("Do the scenes differ?", results.tables["scene_differences"])
+        headings = {"n_couplings": "couplings that differ", "n_edges": "edges that differ"}
+        yield Table("Do the scenes differ?", results.tables["scene_differences"], headings=headings)
     if "scenes" in results.tables:
         scenes = results.tables["scenes"].dropna(axis="columns", how="all")
-        yield Table("Each scene", scenes, headings={"rows": "independent time points"})
-    for family, title in (
-        ("coupling", "Couplings in each scene"),
-        ("scene", "Edges in each scene"),
-    ):
-        if tests := families.pop(family, None):
-            yield Tests(title, tests, results.tables.get("regions"), "scene")
+        headings = {"rows": "independent time points", "n_significant": "edges"}
+        yield Table("Each scene", scenes, headings=headings | {"n_couplings": "couplings"})
+    for family, (title, by) in _SCENE_FAMILIES.items():
+        tests = families.pop(family, {})
+        if any(edges.n_significant for edges in tests.values()):
+            yield Tests(title, tests, results.tables.get("regions"), by)

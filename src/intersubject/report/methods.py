@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from intersubject.report import dataset
-from intersubject.report.ranking import main_tests, network_counts, node_of, peers, unit_of
+from intersubject.report.ranking import levels, main_tests, network_counts, node_of, peers
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.record import Source
@@ -23,14 +23,21 @@ _HOLM = Source(
 
 
 def describe_methods(results: Results) -> tuple[list[str], list[str]]:
-    """Return a paragraph for each level of the analysis, and the works that they cite."""
-    said: set[str] = set()
-    paragraphs, sources = [], {_FDR, _HOLM}
-    for level in [results] if results.coarse is None else [results, results.coarse]:
-        opening = _data(results) if level is results else _clusters(level)
-        sentences = dict.fromkeys([*opening, *_tests(level)])
-        paragraphs.append(" ".join(sentence for sentence in sentences if sentence not in said))
-        said.update(sentences)
+    """Return the paragraphs, and the works that they cite.
+
+    With two levels, what holds for both comes first, and then what is particular to each.
+    """
+    own = [list(dict.fromkeys(_tests(level))) for level in (results, results.coarse or results)]
+    common = [sentence for sentence in own[0] if sentence in own[1]]
+    paragraphs = [" ".join([*_data(results), *common])]
+    if results.coarse is not None:
+        for level, sentences in zip((results, results.coarse), own, strict=True):
+            steps = [step for step in level.summary.get("steps", ()) if step not in paragraphs[0]]
+            opening = "Analysis of the {} {}.".format(*dataset.regions_tested(level))
+            particular = [sentence for sentence in sentences if sentence not in common]
+            paragraphs.append(" ".join([opening, *steps, *particular]))
+    sources = {_FDR, _HOLM}
+    for level in levels(results):
         sources.update(level.question.sources, *(e.record.sources for e in main_tests(level)))
     paragraphs = list(map(dataset.folder_remover(results), paragraphs))
     cited = [source for source in sources if any(source.citation in text for text in paragraphs)]
@@ -39,7 +46,7 @@ def describe_methods(results: Results) -> tuple[list[str], list[str]]:
 
 def _data(results: Results) -> Iterator[str]:
     summary, subjects = results.summary, dataset.n_subjects(results)
-    noun, node = dataset.row_noun(results), node_of(results.edges)
+    noun, node = dataset.row_noun(results), node_of(results)
     sizes = [" ".join(dataset.regions_tested(results))]
     if recorded := dataset.row_counts(results).get("recorded"):
         runs = dataset.n_runs(results)
@@ -56,14 +63,6 @@ def _data(results: Results) -> Iterator[str]:
     yield from summary.get("steps", ())
 
 
-def _clusters(level: Results) -> Iterator[str]:
-    yield from level.summary.get("steps", ())
-    yield (
-        f"The {dataset.regions_tested(level)[0]} clusters were analysed as follows, and otherwise "
-        "as above."
-    )
-
-
 def _tests(level: Results) -> Iterator[str]:
     tests = main_tests(level)[::-1]
     for edges in tests:
@@ -72,7 +71,7 @@ def _tests(level: Results) -> Iterator[str]:
         yield from edges.record.methods()
     yield from level.question.methods(level)
     for edges in tests:
-        yield _error_rate(edges, f"{unit_of(level, edges)}s")
+        yield _error_rate(edges, f"{edges.unit}s")
     if network_counts(level, tests[-1]) is not None:
         yield "Counts between networks were tested by permuting the regions' network labels."
 

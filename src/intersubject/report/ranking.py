@@ -8,15 +8,16 @@ import pandas as pd
 from intersubject.results.bundle import Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.correlation import Correlation
+from intersubject.results.records.main import Links
 
-_FAMILIES = ("scene", "coupling", "contrast", "lag", "band")
+_FAMILIES = ("scene", "coupling", "contrast", "coupling-contrast", "lag", "band")
 
 
 def levels(results: Results) -> list[Results]:
     """Return the analyses of regions and of any clusters, the one to trust first."""
     if results.coarse is None:
         return [results]
-    trusted = getattr(results.question, "trusted", lambda _: results)(results)
+    trusted = results.question.trusted(results)
     return [results, results.coarse] if trusted is results else [results.coarse, results]
 
 
@@ -59,9 +60,10 @@ def pointwise(level: Results) -> bool:
     return level.geometry is not None and level.geometry.pointwise
 
 
-def node_of(edges: Edges) -> str:
-    """Return what a test's ends are."""
-    return getattr(edges.record, "node", "region")
+def node_of(level: Results) -> str:
+    """Return what a level's regions are: regions, clusters, networks or channels."""
+    parts = level.question.parts if isinstance(level.question, Links) else "region"
+    return level.edges.record.node if parts == "region" else parts
 
 
 def network_counts(level: Results, edges: Edges) -> pd.DataFrame | None:
@@ -70,11 +72,6 @@ def network_counts(level: Results, edges: Edges) -> pd.DataFrame | None:
     # Nearly every plain correlation passes, so counts of them say nothing.
     counts = table is not None and "n_possible" in table
     return table if counts and not isinstance(edges.record, Correlation) else None
-
-
-def unit_of(level: Results, edges: Edges) -> str:
-    """Return what one of a level's tests is of."""
-    return "coupling" if edges is level.coupling else edges.unit
 
 
 def ranked(edges: Edges, others: int = 0) -> pd.DataFrame:
@@ -98,7 +95,7 @@ def end_columns(edges: Edges) -> list[str]:
 
 
 def region_details(regions: pd.DataFrame | None) -> pd.DataFrame:
-    """Return each region's `network`, `x`, `y` and `z` by name, missing where not known."""
+    """Return each region's `network`, `x`, `y`, `z` and `parts` by name, or missing values."""
     known = pd.DataFrame() if regions is None else regions
     known = known.set_index("region") if "region" in known else known
-    return known.rename(index=str).reindex(columns=["network", "x", "y", "z"])
+    return known.rename(index=str).reindex(columns=["network", "x", "y", "z", "parts"])

@@ -1,5 +1,5 @@
 // The rows of a table of tests, drawn on a glass brain. Lengths are millimetres.
-const COLOURS = { positive: "#D55E00", negative: "#0072B2", ink: "#1f2933", intrinsic: "#3e4c59", outline: "#b4bcc5" };
+const COLOURS = { positive: "#D55E00", negative: "#0072B2", ink: "#1f2933", intrinsic: "#3e4c59", parts: "#009E73", outline: "#b4bcc5" };
 const MOST_OF_A_CLASS = 150;
 const MOST_POINTS = 1000;
 const MOST_LABELS = 9;
@@ -36,6 +36,16 @@ function drawMark(parent, mark, [[x, y], [x2, y2] = []], colour, weight) {
   if (mark === "ring") return shape(parent, "circle", { cx: x, cy: y, r: 1.8 + 2.4 * weight, fill: "none", stroke: colour, "stroke-width": 0.4, "stroke-opacity": 0.7 });
   const dashes = mark === "dashed" ? { "stroke-dasharray": "2 1.5", stroke: COLOURS.intrinsic } : {};
   return shape(parent, "line", { x1: x, y1: y, x2, y2, stroke: colour, "stroke-width": 0.25 + 1.05 * weight, ...dashes });
+}
+
+// A cluster's regions, filled for the first end of a row and open for the second.
+function drawParts(svg, row, layout) {
+  for (const [end, region] of [...new Set(row.ends)].entries()) {
+    const group = shape(svg, "g", { class: "parts", fill: end ? "white" : COLOURS.parts, stroke: COLOURS.parts, "stroke-width": 0.7, "pointer-events": "none" });
+    for (const place of region.parts ?? []) {
+      for (const [cx, cy] of VIEWS.map((_, view) => pointOf({ place }, view, layout))) shape(group, "circle", { cx, cy, r: 1.8 });
+    }
+  }
 }
 
 // Name each region in the first view that has room, or with `everywhere`, in all that have.
@@ -115,6 +125,7 @@ function drawBrain(figure, listed, chosen, { unit, effect }, choose, printing) {
       dot.onclick = () => choose({ region });
     }
   }
+  if (picked) drawParts(svg, picked, layout);
   if (picked) draw(shape(svg, "g", { class: "chosen", "pointer-events": "none" }), picked, 1.3);
   const named = picked ? picked.ends : rows.toReversed().flatMap((row) => row.ends);
   const labelled = [...new Set(named)].slice(0, MOST_LABELS);
@@ -124,8 +135,9 @@ function drawBrain(figure, listed, chosen, { unit, effect }, choose, printing) {
   const drawn = `${share}${count(significant.length)} significant ${unit}${significant.length === 1 ? "" : "s"} in the table`;
   const which = share ? `: those of each class with the largest ${effect}, where regions have coordinates` : "";
   const oneBrain = rows[0]?.ends.length > 1 ? " Both ends are drawn in one brain, though they lie in different people." : "";
+  const parts = picked?.ends[0].parts ? " Green points are what A covers (filled) and B covers (open)." : "";
   const effects = rows.map((row) => row.effect);
   const scale = rows.length > 1 ? ` Values run from ${Math.min(...effects)} to ${Math.max(...effects)}; within a class, bolder marks are larger.` : "";
-  figure.querySelector(".drawn").textContent = `${drawn}${which}.${scale}${oneBrain}`;
+  figure.querySelector(".drawn").textContent = `${drawn}${which}.${scale}${oneBrain}${parts}`;
   svg.setAttribute("aria-label", `A brain from behind, the side and above with ${drawn}. Named: ${labelled.map((region) => region.label).join(", ")}.`);
 }

@@ -76,7 +76,8 @@ class Table {
     const chosen = this.rows[this.state.chosen];
     this.limit = Math.max(this.limit, this.listed.indexOf(chosen) + 10);
     // A table that is only a little too long for paper is printed whole.
-    const printed = this.listed.length > 2 * PRINTED_ROWS ? PRINTED_ROWS : Infinity;
+    const few = this.form && !this.root.closest("#findings") ? PRINTED_ROWS / 2 : PRINTED_ROWS;
+    const printed = this.listed.length > 2 * few ? few : Infinity;
     const lines = this.listed.slice(0, printing ? printed : this.limit).map((row) => this.lineOf(row, row === chosen));
     this.root.querySelector("tbody").replaceChildren(...lines);
     this.describe(filters.map(([text]) => text), lines.length);
