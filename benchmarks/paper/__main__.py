@@ -1,6 +1,6 @@
 """Rerun the paper's simulations, and print our figures beside the published ones.
 
-Each entry is our mean ± its standard error (repetitions), then the paper's figure in bold.
+Each entry is our mean over repetitions, then the paper's figure in bold.
 Repetitions are kept in benchmarks/paper/output, and a later run adds only those that it lacks.
 """
 

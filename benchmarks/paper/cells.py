@@ -91,7 +91,7 @@ _PRINTED = [
     ("chord-paper", "cover_on", CELLS_2021, ".942 .927 .921 .930 .934 .928 .907 .907 .915"),
 ]
 PUBLISHED = {
-    (column, measure, cell): figure
+    (column, measure, cell): float(figure)
     for column, measure, cells, figures in _PRINTED
     for cell, figure in zip(cells, figures.split(), strict=True)
 }

@@ -17,7 +17,8 @@ def test_strings_reaches_the_published_auc_and_the_report_shows_both(tmp_path):
     cell = cells.CELLS_2021[0]
     results.run("strings", cell, 5, afresh=False)
     assert np.mean(results.measured("strings", cell, "auc")) == pytest.approx(0.997, abs=0.02)
-    assert "(5) **.997**" in tables()["AUC"]
+    assert "**.997**" in tables()["AUC"]
+    assert "At least 5 repetitions" in tables()["AUC"]
     save_figures(tmp_path)
     assert len(list(tmp_path.glob("*.png"))) == 3
 
@@ -38,7 +39,7 @@ def test_failures_are_kept_and_shown_until_a_column_is_run_afresh(monkeypatch):
         patch.setitem(columns.COLUMNS, "graphical-lasso", (fail, [cell]))
         results.run("graphical-lasso", cell, 1, afresh=False)
     results.run("graphical-lasso", cell, 3, afresh=False)
-    assert "(2, 1 failed)" in tables()["F-score"]
+    assert "(1 failed)" in tables()["F-score"]
     results.run("graphical-lasso", cell, 3, afresh=True)
     assert "failed" not in tables()["F-score"]
 
