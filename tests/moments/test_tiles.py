@@ -8,7 +8,7 @@ from benchmarks.speed.problems import (
     planted_pair,
     zscored,
 )
-from intersubject.moments import gradient, sources, tiles
+from intersubject.moments import gradient, scanned, tiles
 from intersubject.solver.path import solve
 
 
@@ -58,12 +58,12 @@ def test_a_limited_scan_lists_everything_above_its_floor():
 @pytest.mark.parametrize("factors", [0, 3])
 @pytest.mark.parametrize(("remembered", "limit"), [(48, 10**6), (1, 10**6), (0, 300)])
 def test_the_certificate_holds_however_little_is_stored(monkeypatch, factors, remembered, limit):
-    monkeypatch.setattr(sources, "REMEMBERED", remembered)
+    monkeypatch.setattr(scanned, "REMEMBERED", remembered)
     monkeypatch.setattr(gradient, "SCAN_LIMIT", limit)
     monkeypatch.setattr(gradient, "MAX_CONFIRMED", 5)
     x, y = map(zscored, planted_pair(150, 160, 10, factors))
     matrix, groups, _ = correlation(x, y)
-    fit = solve(sources.DataCovariance([x, y]), 0.2 if factors else 0.27)
+    fit = solve(scanned.DataCovariance([x, y]), 0.2 if factors else 0.27)
     assert 20 < len(fit.nodes) < 200
     actual = kkt_violation(matrix, groups, fit.theta.toarray(), fit.alpha)
     assert actual <= fit.kkt_violation + 1e-12 <= 1e-6
@@ -96,6 +96,6 @@ def test_a_sparse_fit_scans_the_data_once(monkeypatch, factors):
 
     monkeypatch.setattr(tiles, "_screen_strip", counted)
     x, y = map(zscored, planted_pair(1000, 700, 20, factors))
-    fit = solve(sources.DataCovariance([x, y]), 0.2)
+    fit = solve(scanned.DataCovariance([x, y]), 0.2)
     assert fit.theta[:700, 700:].diagonal()[:20].all()
     assert 1 <= sum(depths) / (1000 * 700 * 700) < 1.2

@@ -11,8 +11,9 @@ from benchmarks.speed.problems import (
     zscored,
 )
 from benchmarks.speed.suite import group_means, people
-from intersubject.moments import sources
-from intersubject.moments.sources import DataCovariance, MatrixCovariance
+from intersubject.moments import scanned
+from intersubject.moments.scanned import DataCovariance
+from intersubject.moments.sources import MatrixCovariance
 from intersubject.solver import direction, working
 from intersubject.solver.path import solve, solve_path
 
@@ -176,10 +177,10 @@ def test_pruned_working_sets_and_staged_searches_miss_no_violation(monkeypatch):
     for module, name, value in (
         (working, "MIN_GROWTH", 4),
         (working, "LARGE_SET", 10),
-        (sources, "CHEAP_RANK", 2),
-        (sources, "ENOUGH", 4),
-        (sources, "REMEMBERED", 1),
-        (sources, "STRIP", 64),
+        (scanned, "CHEAP_RANK", 2),
+        (scanned, "ENOUGH", 4),
+        (scanned, "REMEMBERED", 1),
+        (scanned, "STRIP", 64),
     ):
         monkeypatch.setattr(module, name, value)
     data = [zscored(table) for table in planted_pair(300, 200, 10, factors=3)]

@@ -2,6 +2,7 @@
 
 A point is an array of L + 1 matrices: each subject's within block, then B. With A_l = Θ_l − B,
 Θ = blockdiag(A_l) + 11ᵀ ⊗ B, and the determinant lemma splits logdet(I + D Θ) into L + 1 terms.
+The model is that of Ma, Lu and Liu (arXiv 1709.07036).
 """
 
 from collections.abc import Callable
