@@ -6,32 +6,29 @@ Real recordings come from INTERSUBJECT_TEST_DATA; without it, their cases are sk
 import argparse
 import zlib
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from benchmarks.calibration import film
+from benchmarks.calibration import coupling, film
 from benchmarks.calibration.cases import TABLES
 from benchmarks.calibration.scoring import score
 from intersubject import workers
 
-COUNTS = {"edges", "edges between regions", "intrinsic edges"}
-FILM_TABLES = {
+COUNTS = {"edges", "couplings"}
+ERRORS = [
+    f"{test}, {whom}" for whom in ("these people", "population") for test in ("edges", "coupling")
+]
+# Each case of these tables gives its own scores.
+SCORED = coupling.TABLES | {
     "replication": (
-        ["edges", "recur", "edges between regions", "of which recur"],
+        ["couplings", "couplings that recur", "edges", "edges that recur"],
         [("13 subjects, then the others", film.replication, 20)],
     ),
-    "classes": (
-        ["intrinsic edges", "any stimulus edge", "couplings classed stimulus"],
-        [
-            (f"{n} subjects, {k} couplings", partial(film.classes, n_subjects=n, n_coupled=k), runs)
-            for k, runs in [(0, 60), (5, 20)]
-            for n in (4, 12, 26)
-        ],
-    ),
+    "agreement": (ERRORS, [("13 and 13 subjects", film.agreement, 10)]),
 }
+COUNTED = {"findings": film.findings, "stability": film.stability}
 
 
 def cell(values: pd.Series) -> str:
@@ -41,7 +38,7 @@ def cell(values: pd.Series) -> str:
     scale, digits, unit = 100, 1, "%"
     if values.name in COUNTS:
         scale, digits, unit = 1, 0, ""
-    elif values.name in ("diagonal z", "F-score"):
+    elif values.name in ("diagonal z", "F-score", *ERRORS):
         scale, digits, unit = 1, 3, ""
     elif values.name == "p < .001":
         digits = 3
@@ -72,19 +69,19 @@ def run_case(case: tuple, scored: bool, columns: list[str], seed: int, share: fl
 
 
 def main() -> None:
-    tables = TABLES | FILM_TABLES
+    tables = TABLES | SCORED
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables)}, stability")
+    parser.add_argument("tables", nargs="*", help=f"any of {', '.join([*tables, *COUNTED])}")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--share", type=float, default=1.0, help="of the usual repetitions")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", default="", help="run only cases whose name contains this")
     options = parser.parse_args()
-    for name in options.tables or [*tables, "stability"]:
+    for name in options.tables or [*tables, *COUNTED]:
         print(f"\n### {name}\n")
-        if name == "stability":
+        if name in COUNTED:
             try:
-                counts = film.stability()
+                counts = COUNTED[name]()
             except FileNotFoundError:
                 continue
             print(heading(["recordings", *counts]), *map(line, counts.itertuples()), sep="\n")
@@ -92,7 +89,7 @@ def main() -> None:
         columns, cases = tables[name]
         print(heading(["case", "analyses", *columns]))
         for text in Parallel(options.jobs, return_as="generator")(
-            delayed(run_case)(case, name in FILM_TABLES, columns, options.seed, options.share)
+            delayed(run_case)(case, name in SCORED, columns, options.seed, options.share)
             for case in cases
             if options.only in case[0]
         ):

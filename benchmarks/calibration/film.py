@@ -1,49 +1,93 @@
 """What the test finds in film recordings: power, replication, classes and stability."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
 import intersubject as isa
-from benchmarks.calibration.recordings import forrest, song, song_ids
+from benchmarks.calibration.recordings import cloudy, folder, forrest, song, song_ids
 from intersubject.inference.conditional.run import conditional_test
 from intersubject.inference.conditional.screen import Budget
 from intersubject.inference.multiplicity import benjamini_hochberg
 from intersubject.pipeline.design import GROUP
 from intersubject.pipeline.prepare import prepare
-from intersubject.simulate.fmri import filter_rows
+
+_HALF = 730
 
 
 def replication(rng: np.random.Generator) -> dict[str, float]:
-    """Find edges in half the subjects, and look for them in the others on another episode."""
+    """Find links in half the subjects, and look for them in the others on another episode."""
     half = rng.permutation(26)[:13]
     others = ~np.isin(song_ids("sitcomep2"), song_ids("sitcomep1")[half])
-    first = isa.infer_group_edges(list(song("sitcomep1")[half]))
-    second = isa.infer_group_edges(list(song("sitcomep2")[others]))
-    found = np.triu(first.significant)
-    recurs = second.zscore * np.sign(first.zscore) > 1.645
-    between = np.triu(found, 1)
-    return {
-        "edges": found.sum(),
-        "recur": recurs[found].mean(),
-        "edges between regions": between.sum(),
-        "of which recur": recurs[between].mean() if between.any() else np.nan,
-    }
+    first = isa.analyze(list(song("sitcomep1")[half]))
+    second = isa.analyze(list(song("sitcomep2")[others]))
+    scores = {}
+    for name, one, other in [
+        ("couplings", first.coupling, second.coupling),
+        ("edges", first.edges, second.edges),
+    ]:
+        found, recurs = np.triu(one.significant), other.zscore * np.sign(one.zscore) > 1.645
+        scores |= {name: found.sum(), f"{name} that recur": recurs[found].mean()}
+    return scores
 
 
-def classes(rng: np.random.Generator, n_subjects: int, n_coupled: int) -> dict[str, float]:
-    """Add to real resting noise a slow signal for each region, independent but for a few pairs."""
-    noise = rng.choice(song("rest1"), n_subjects, replace=False)
-    signal = filter_rows(rng.standard_normal((800, 200)), rng.uniform(0, 0.8))[200:]
-    first, second = rng.permutation(200)[: 2 * n_coupled].reshape(2, -1)
-    signal[:, second] = 0.8 * signal[:, first] + 0.6 * signal[:, second]
-    kind = isa.infer_group_edges(list(noise + rng.uniform(0.15, 0.6) * signal)).kind
-    return {
-        "intrinsic edges": np.triu(kind == "intrinsic").sum(),
-        "any stimulus edge": float((kind == "stimulus").any()),
-        "couplings classed stimulus": np.mean(kind[first, second] == "stimulus")
-        if n_coupled
-        else np.nan,
+def agreement(rng: np.random.Generator) -> dict[str, float]:
+    """Return by how many standard errors strong links differ between people and episodes.
+
+    The links are those with |z| over 4 in the first halves of both episodes, with everyone. They
+    are compared between two disjoint groups in the second halves.
+    """
+    half = rng.permutation(26)[:13]
+    others = ~np.isin(song_ids("sitcomep2"), song_ids("sitcomep1")[half])
+    groups = song("sitcomep1")[half], song("sitcomep2")[others]
+    scores = {}
+    for population, whom in [(False, "these people"), (True, "population")]:
+        one, other = (
+            isa.analyze(list(x[:13, -_HALF:]), population=population, resolution="regions")
+            for x in groups
+        )
+        for name, strong in _strong_links().items():
+            a, b = getattr(one, name), getattr(other, name)
+            gaps = ((a.estimate - b.estimate) / np.hypot(a.stderr, b.stderr))[strong]
+            scores[f"{name}, {whom}"] = np.sqrt(np.mean(gaps**2))
+    return scores
+
+
+@cache
+def _strong_links() -> dict[str, np.ndarray]:
+    people = np.intersect1d(song_ids("sitcomep1"), song_ids("sitcomep2"))
+    runs = [
+        [song(task)[song_ids(task) == person][0, :_HALF] for task in ("sitcomep1", "sitcomep2")]
+        for person in people
+    ]
+    chosen = isa.analyze(runs, population=False, resolution="regions")
+    return {n: np.triu(np.abs(getattr(chosen, n).zscore) > 4, 1) for n in ("edges", "coupling")}
+
+
+def findings() -> pd.DataFrame:
+    """Count what the default analysis finds in each film recording."""
+    recordings = {
+        "sitcom episode 1": list(song("sitcomep1")),
+        "sitcom episode 2": list(song("sitcomep2")),
+        "studyforrest, 4 runs": [list(runs) for runs in zip(*forrest(), strict=True)],
+        "Partly Cloudy": list(cloudy()),
+        "Sherlock voxels": list(np.load(folder() / "sherlock" / "pmc.npz")["timeseries"]),
     }
+    counts = {}
+    for name, subjects in recordings.items():
+        analysis = isa.analyze(subjects)
+        level = analysis.coarse or analysis
+        counts[name] = {
+            "people": len(subjects),
+            "independent rows": level.summary["rows"]["kept"],
+            "regions": len(analysis.edges.regions_a),
+            "clusters": len(level.edges.regions_a) if analysis.coarse else "",
+            "couplings": level.coupling.n_significant,
+            "edges": level.edges.n_significant,
+            "same-region": level.summary["kinds"]["same-region"],
+        }
+    return pd.DataFrame(counts).T
 
 
 def stability() -> pd.DataFrame:

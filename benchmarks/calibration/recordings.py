@@ -26,6 +26,11 @@ def song_ids(task: str) -> np.ndarray:
 
 
 @cache
+def cloudy() -> np.ndarray:
+    return np.load(folder() / "cloudy" / "cloudy.npz")["timeseries"].astype(np.float32)
+
+
+@cache
 def abide() -> np.ndarray:
     return np.array([isa.read_timeseries(path) for path in sorted(folder().glob("abide/*.1D.gz"))])
 

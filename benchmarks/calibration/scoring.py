@@ -19,7 +19,9 @@ def score(draw: Draw) -> dict[str, float]:
     group = len(draw.subjects) > 2
     try:
         recordings = Inputs().study(draw.subjects)
-        test = conditional_graphs(prepare(recordings, design_of(recordings)), Rates())
+        design = design_of(recordings)
+        population = design.about_population(recordings, None)
+        test = conditional_graphs(prepare(recordings, design), Rates(), population=population)
     except isa.NoValidTestError:
         return {"refused": 1.0}
     edges = test.edges

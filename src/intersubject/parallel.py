@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from contextvars import ContextVar
-from functools import lru_cache
+from contextvars import ContextVar, copy_context
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import joblib
@@ -53,6 +53,21 @@ def parallel_map(
                 return list(pool.map(job.run, tasks))
     sent = _send(job, backend.client) if hasattr(backend, "client") else job
     return joblib.Parallel(n_jobs)(joblib.delayed(_run)(sent, task) for task in tasks)
+
+
+@contextmanager
+def meanwhile(function: Callable[..., Result], *arguments: Any) -> Iterator[Callable[[], Result]]:
+    """Start a call on a spare core, if there is one, and yield a function that waits for it."""
+    if _inside_task.get() or get_active_backend()[1] == 1 or joblib.cpu_count() == 1:
+        yield cache(lambda: function(*arguments))
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(copy_context().run, _alone, function, arguments).result
+
+
+def _alone(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    _inside_task.set(True)
+    return function(*arguments)
 
 
 @contextmanager

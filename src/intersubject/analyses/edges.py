@@ -1,23 +1,19 @@
 """The main question: which regions are linked once all others are accounted for?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
-from intersubject.errors import InputError, NoValidTestError, check_choice
+from intersubject.errors import InputError, check_choice
 from intersubject.inference.chord.options import ChordOptions
 from intersubject.pipeline.analysis import Analysis, StudyEdges, alone
 from intersubject.pipeline.conditional import classed, coupling_graph, described
-from intersubject.pipeline.design import GROUP, PAIR, design_of
+from intersubject.pipeline.design import GROUP, PAIR
 from intersubject.pipeline.inputs import Inputs, Rates
-from intersubject.pipeline.levels import Settings, analyze_clusters, analyze_level
+from intersubject.pipeline.levels import Settings, analyze_clusters, analyze_levels
 from intersubject.pipeline.whole_brain import is_whole_brain, study_or_voxels, whole_brain
 from intersubject.results.records.main import Links
-from intersubject.study.clustering import automatic_resolution
-from intersubject.study.coarsen import coarsen
-from intersubject.study.quality import subject_quality
 from intersubject.study.voxels import Voxels
 
 RESOLUTIONS = ("auto", "regions", "networks")
@@ -86,19 +82,7 @@ def analyze(
         return whole_brain(
             study, resolution, settings.rates, partial(analyze_clusters, settings=settings)
         )
-    prepared = settings.prepare(study, design_of(study))
-    wanted: Any = None if resolution == "regions" else resolution
-    if resolution == "auto":
-        wanted = automatic_resolution(study, prepared.rows.dof) if method == "conditional" else None
-    if wanted is None:
-        return analyze_level(study, prepared, settings, resolution)
-    tables = {"subjects": subject_quality(study)}
-    coarse = analyze_clusters(coarsen(study, wanted), settings, wanted, tables)
-    try:
-        return analyze_level(study, prepared, settings, resolution, tables=tables, coarse=coarse)
-    except NoValidTestError as error:
-        note = f"The regions themselves could not be tested: {error}."
-        return replace(coarse, summary=coarse.summary | {"steps": [*coarse.summary["steps"], note]})
+    return analyze_levels(study, settings, resolution)
 
 
 def infer_edges(

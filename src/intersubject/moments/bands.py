@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from intersubject.arrays import Floats, Indices
+from intersubject.moments.group import gram
 from intersubject.parallel import parallel_map
 from intersubject.thresholds import group as limits
 from intersubject.whitening.segments import invert
@@ -52,7 +53,7 @@ class BandMoments:
         self._gain = np.empty(n_rows)
         self._gain[order] = np.sqrt(self.weights[self.band] / rows.weights[order])
         bands = np.split(stack, np.flatnonzero(np.diff(self.band)) + 1)
-        self.noise = np.array(parallel_map(_gram, bands), float) / (len(rows.data) - 1)
+        self.noise = np.array(parallel_map(gram, bands), float) / (len(rows.data) - 1)
         self.mean_rows = average * np.sqrt(len(rows.data) * self.weights[self.band, None])
 
     @property
@@ -86,11 +87,6 @@ def bins_by_power(power: Floats, n_bins: int) -> Indices:
 
 def _coefficients(subject: Floats, rows: Rows) -> Floats:
     return subject if rows.frequencies is None else rows.to_frequencies(subject)
-
-
-def _gram(stack: Floats) -> Floats:
-    rows = stack.reshape(-1, stack.shape[-1])
-    return rows.T @ rows
 
 
 def _in_time(spectrum: Floats, gain: Floats, nuisance: list[Floats]) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from intersubject.arrays import Floats
+from intersubject.parallel import parallel_map
 from intersubject.whitening.spectrum import total
 
 
@@ -26,7 +27,7 @@ class GroupMoments:
         self.n_subjects = n = len(subjects)
         self.mean_rows = total(subjects).astype(float) / np.sqrt(n)
         self.mean = self.mean_rows.T @ self.mean_rows
-        self.own = np.array([subject.T @ subject for subject in subjects])
+        self.own = np.array(parallel_map(gram, subjects))
         self.within = self.own.mean(axis=0, dtype=float)
         self.noise = (n * self.within - self.mean) / (n - 1)
 
@@ -34,3 +35,9 @@ class GroupMoments:
     def signal(self) -> Floats:
         """The mean, over pairs of different subjects, of their symmetrised cross products."""
         return self.within - self.noise
+
+
+def gram(rows: Floats) -> Floats:
+    """Return XᵀX, for X whose last axis is the regions and whose others are all rows."""
+    flat = rows.reshape(-1, rows.shape[-1])
+    return flat.T @ flat

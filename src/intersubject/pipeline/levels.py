@@ -1,13 +1,16 @@
 """The main analysis at one level of resolution."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import pandas as pd
 from scipy import sparse
 
-from intersubject.errors import InputError, check_choice
+from intersubject.errors import InputError, NoValidTestError, check_choice
 from intersubject.inference.chord.options import ChordOptions
 from intersubject.inference.conditional.run import strings_graph
+from intersubject.parallel import meanwhile
 from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.conditional import (
     Graphs,
@@ -16,7 +19,7 @@ from intersubject.pipeline.conditional import (
     coupling_graph,
     described,
 )
-from intersubject.pipeline.context import plain_correlations, score_table
+from intersubject.pipeline.context import Context, context_of, score_table
 from intersubject.pipeline.design import Design, design_of
 from intersubject.pipeline.inputs import Rates
 from intersubject.pipeline.prepare import Prepared, prepare
@@ -24,7 +27,8 @@ from intersubject.results.edges import Edges
 from intersubject.results.records.conditional import Chord
 from intersubject.results.records.main import Links
 from intersubject.results.tables import summary_tables
-from intersubject.study.coarsen import CoarseStudy
+from intersubject.study.clustering import automatic_resolution
+from intersubject.study.coarsen import CoarseStudy, coarsen
 from intersubject.study.study import Study
 
 METHODS = ("conditional", "untangle-and-chord")
@@ -77,6 +81,7 @@ def analyze_level(
     study: Study,
     prepared: Prepared,
     settings: Settings,
+    context: Callable[[], Context],
     resolution: int | str = "regions",
     *,
     parts: str = "region",
@@ -96,7 +101,7 @@ def analyze_level(
         edges = settings.edges(study, prepared)
     if edges.symmetric:
         tables["scores"] = score_table(edges, study.subjects)
-    isc, plain = plain_correlations(study, edges)
+    tables["subjects"], isc, plain = context()
     tables = summary_tables(edges, study.region_info, isc) | prepared.tables() | tables
     question = Links(
         analysis=prepared.design.name,
@@ -120,10 +125,35 @@ def analyze_clusters(
     clusters: CoarseStudy,
     settings: Settings,
     resolution: int | str = "auto",
-    tables: dict[str, pd.DataFrame] | None = None,
+    subjects: pd.DataFrame | None = None,
 ) -> Analysis:
     """Analyse the clusters or networks into which regions were merged at some `resolution`."""
     parts = "network" if resolution == "networks" else "cluster"
     prepared = settings.prepare(clusters, design_of(clusters))
-    tables = {"members": clusters.members, **(tables or {})}
-    return analyze_level(clusters, prepared, settings, parts=parts, tables=tables)
+    context, tables = (
+        partial(context_of, clusters, prepared.design, subjects),
+        {"members": clusters.members},
+    )
+    return analyze_level(clusters, prepared, settings, context, parts=parts, tables=tables)
+
+
+def analyze_levels(study: Study, settings: Settings, resolution: int | str) -> Analysis:
+    """Analyse the regions and, if `resolution` or too few rows call for it, their clusters."""
+    design = design_of(study)
+    design.require_memory(study)
+    with meanwhile(context_of, study, design) as context:
+        prepared = settings.prepare(study, design)
+        wanted = None if resolution in ("regions", "auto") else resolution
+        if resolution == "auto" and settings.method == "conditional":
+            wanted = automatic_resolution(study, prepared.rows.dof)
+        if wanted is None:
+            return analyze_level(study, prepared, settings, context, resolution)
+        coarse = analyze_clusters(coarsen(study, wanted), settings, wanted, context().subjects)
+        try:
+            return analyze_level(study, prepared, settings, context, resolution, coarse=coarse)
+        except NoValidTestError as error:
+            steps = [
+                *coarse.summary["steps"],
+                f"The regions themselves had no valid test: {error}.",
+            ]
+            return replace(coarse, summary=coarse.summary | {"steps": steps})

@@ -24,11 +24,12 @@ class Axes(NamedTuple):
     n_strong: int
 
 
-def principal_axes(subjects: Sequence[Floats]) -> Axes:
-    """Return the axes of one subject, or of several pooled."""
+def principal_axes(subjects: Sequence[Floats], gram: Floats | None = None) -> Axes:
+    """Return the axes of one subject, or of several pooled, whose `gram` may be at hand."""
     n_rows, n_regions = sum(map(len, subjects)), subjects[0].shape[1]
     if n_rows >= n_regions:
-        variances, directions = _descending(total([subject.T @ subject for subject in subjects]))
+        gram = total([subject.T @ subject for subject in subjects]) if gram is None else gram
+        variances, directions = _descending(gram)
     else:
         rows = np.concatenate(subjects)
         variances, scores = _descending(rows @ rows.T)

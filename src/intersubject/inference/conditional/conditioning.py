@@ -25,8 +25,8 @@ class RegionAxes:
         root: A matrix with few rows whose columns have their covariance, up to a factor.
     """
 
-    def __init__(self, subjects: Sequence[Floats]) -> None:
-        self.axes = principal_axes(subjects)
+    def __init__(self, subjects: Sequence[Floats], gram: Floats | None = None) -> None:
+        self.axes = principal_axes(subjects, gram)
         self.width, n_axes = self.axes.directions.shape
         if n_axes == self.width:
             self.root = (self.axes.directions * np.sqrt(self.axes.variances)).T

@@ -68,8 +68,7 @@ class CouplingFit(NamedTuple):
 def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
     """Estimate every coupling, given the conditioning set that the screen chose for the edges."""
     rows, bands = model.rows, BandMoments(model.rows)
-    plain = Inverse(model.moments.mean, conditioning)
-    in_time = model.overlap(plain, conditioning)[0].in_time(model.pairs)
+    plain = model.mean_fit(conditioning)
     common = _common_signals(model.moments)
     if common.size:
         conditioning = conditioning.with_common(model.sides[0], common)
@@ -89,11 +88,11 @@ def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
 
     in_band = null.regression.residual_squares(bands.noise_at(bands.weights * free)[None])[0]
     shares = in_band / (in_band + signal @ null.filters**2 + 1e-300)
-    of_noise = model.between_share(plain) * (1 + free_share / (len(rows.data) - 1))
+    of_noise = plain.between_share * (1 + free_share / (len(rows.data) - 1))
     variance, dof = _hadamard_variance(
         mean.regression.filtered(bands.mean_rows), variables, bands.present
     )
-    variance *= in_time * (1 + np.outer(shares, shares) * (of_noise - 1))
+    variance *= plain.overlap.in_time(model.pairs) * (1 + np.outer(shares, shares) * (of_noise - 1))
     with np.errstate(divide="ignore", invalid="ignore"):
         estimate = np.arctanh(mean.partial) - np.arctanh(null.partial)
     np.fill_diagonal(estimate, np.nan)

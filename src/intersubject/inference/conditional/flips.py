@@ -12,6 +12,8 @@ from math import comb
 import numpy as np
 
 from intersubject.arrays import Floats
+from intersubject.moments.group import gram
+from intersubject.parallel import parallel_map
 from intersubject.thresholds.conditional import MOST_FLIPS
 
 
@@ -29,7 +31,7 @@ class FlippedMeans:
         signs = balanced_flips(len(subjects)) / np.sqrt(len(subjects))
         sums = np.tensordot(signs.astype(subjects[0].dtype), np.array(subjects), 1)
         self.first_rows = sums[0].astype(float)
-        self.grams = [(part.T @ part).astype(float) for part in sums]
+        self.grams = parallel_map(gram, sums)
         self.share = float(np.mean((signs @ signs.T) ** 2))
 
 

@@ -20,7 +20,9 @@ the error of the scale, which is taken at its null value so that a large effect 
 A region's entry with itself is an inverse variance, so there ω₀ / ω is tested as an F ratio.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,9 +41,30 @@ from intersubject.inference.conditional.tested import (
 )
 from intersubject.moments.group import GroupMoments
 from intersubject.moments.sources import Covariance, MatrixCovariance
+from intersubject.parallel import parallel_map
 from intersubject.thresholds.conditional import LEAST_UNBIASING
 from intersubject.whitening.dilution import gap_correction
 from intersubject.whitening.table import Rows
+
+
+class MeanFit(NamedTuple):
+    """The regression of the mean subject on a conditioning set.
+
+    Attributes:
+        conditioning: The set.
+        inverse: ω and s.
+        residuals: Each region's unit residual.
+        overlap: Their overlap.
+        between_share: b_jk = (1 − Σᵢ uᵢⱼ uᵢₖ) N / (N − 1), for subjects' shares u of each residual.
+            Only products of different subjects tell the mean from the noise. Their variance is b
+            times that among equally variable subjects, and less where one dominates both regions.
+    """
+
+    conditioning: Conditioning
+    inverse: Inverse
+    residuals: Floats
+    overlap: Overlap
+    between_share: Floats
 
 
 class GroupModel:
@@ -49,10 +72,11 @@ class GroupModel:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.moments = rows, GroupMoments(rows.data)
-        self.sides = [RegionAxes(rows.data)]
+        self.sides = [RegionAxes(rows.data, self.moments.within)]
         width = self.sides[0].width
         self.n_tests = width * (width + 1) // 2
-        self.pairs = Block(np.arange(width), np.arange(width))
+        self.pairs = Block(*[np.arange(width)] * 2)
+        self._latest: MeanFit | None = None
 
     def covariance(self) -> tuple[Covariance, Indices]:
         """Return the correlation of two half-group means, averaged over all ways to split.
@@ -67,14 +91,13 @@ class GroupModel:
 
     def test(self, conditioning: Conditioning, *, final: bool = False) -> EdgeTests:
         """Test every edge. Until `final`, the bias of inverting is taken from theory alone."""
-        mean = Inverse(self.moments.mean, conditioning)
-        overlap, residuals = self.overlap(mean, conditioning)
+        _, mean, residuals, overlap, between_share = self.mean_fit(conditioning)
         value, scale = mean.entries
         (null_value, null_scale), null_share = self._null_entries(conditioning, overlap, final)
 
         factor = overlap.factor(self.pairs)
         np.fill_diagonal(factor, overlap.own_factor())
-        factor *= self.between_share(mean)
+        factor *= between_share
         free = self.rows.dof - conditioning.size
         dof = free + 1.0 - mean.regression.n_added(self.pairs)
         dof[np.diag_indices_from(dof)] += ~conditioning.active
@@ -118,24 +141,24 @@ class GroupModel:
         """Test again, with the bias of inverting measured on the flips."""
         return self.test(tested.conditioning, final=True)
 
-    def overlap(self, mean: Inverse, conditioning: Conditioning) -> tuple[Overlap, Floats]:
-        """Return the overlap of the mean subject's residuals, and those residuals."""
-        regression, variables = mean.regression, self.moments.mean_rows @ conditioning.basis
-        residuals = regression.residuals(self.moments.mean_rows, variables)
+    def mean_fit(self, conditioning: Conditioning) -> MeanFit:
+        """Regress the mean subject. The latest fit is kept, as the later steps start from it."""
+        if self._latest is not None and self._latest.conditioning is conditioning:
+            return self._latest
+        mean, rows = Inverse(self.moments.mean, conditioning), self.moments.mean_rows
+        regression, variables = mean.regression, rows @ conditioning.basis
+        residuals = regression.residuals(rows, variables)
         # The average edge is measured between two sets of regions that are alike.
         nodes = np.argsort(regression.diagonal)
         halves = Block(nodes[::2], nodes[min(1, len(nodes) - 1) :: 2])
-        return Overlap(self.rows, residuals, regression.orthonormal(variables), halves), residuals
-
-    def between_share(self, mean: Inverse) -> Floats:
-        """Return b_jk = (1 − Σᵢ uᵢⱼ uᵢₖ) N / (N − 1), for subjects' shares u of each residual.
-
-        Only products of different subjects tell the mean from the noise. Their variance is b times
-        that among equally variable subjects, and so less where one dominates both regions.
-        """
-        shares = mean.regression.residual_squares(self.moments.own)
+        overlap = Overlap(self.rows, residuals, regression.orthonormal(variables), halves)
+        shares = np.concatenate(
+            parallel_map(_squares, np.array_split(self.moments.own, 2), regression)
+        )
         shares /= shares.sum(axis=0) + 1e-300
-        return (1 - shares.T @ shares) * len(shares) / (len(shares) - 1)
+        between = (1 - shares.T @ shares) * len(shares) / (len(shares) - 1)
+        self._latest = MeanFit(conditioning, mean, residuals, overlap, between)
+        return self._latest
 
     @cached_property
     def _flips(self) -> FlippedMeans:
@@ -160,23 +183,34 @@ class GroupModel:
         # heavily weighted rows in the mean than in a flip.
         flip_rows = overlap.effective_rows
         if final and np.ptp(rows.weights):
-            flip = Regression.of(self._flips.grams[0], conditioning)
+            flip = Regression.of(self._flips.grams[0].astype(float), conditioning)
             variables = flip.orthonormal(self._flips.first_rows @ conditioning.basis)
             flip_rows = effective_rows(rows, variables)
 
-        def inverse(gram: Floats, share: float = 1.0) -> Floats:
+        def rescaling(share: float) -> float:
             # Inverting loses a + 2 rows, and a matrix with 1 / share times the rows feels it less.
-            behind = rows.dof - share * (rows.dof - flip_rows + 2)
-            return Inverse(gram, conditioning).entries * (behind / (overlap.effective_rows - 2))
+            return (rows.dof - share * (rows.dof - flip_rows + 2)) / (overlap.effective_rows - 2)
 
         share = 1 / (len(rows.data) - 1)
-        entries = inverse(self.moments.noise, share)
+        entries = _summed_entries([self.moments.noise], conditioning) * rescaling(share)
         if final:
             flips = self._flips
-            entries += sum(map(inverse, flips.grams)) / len(flips.grams)
-            entries -= inverse(np.mean(flips.grams, axis=0), flips.share)
+            halves = [part for part in (flips.grams[::2], flips.grams[1::2]) if part]
+            entries += sum(parallel_map(_summed_entries, halves, conditioning)) * (
+                rescaling(1) / len(flips.grams)
+            )
+            average = np.mean(flips.grams, axis=0)
+            entries -= _summed_entries([average], conditioning) * rescaling(flips.share)
             share += max(flips.share - share, 0) * conditioning.size / rows.dof
         return entries, share
+
+
+def _squares(grams: Floats, regression: Regression) -> Floats:
+    return regression.residual_squares(grams)
+
+
+def _summed_entries(grams: Sequence[Floats], conditioning: Conditioning) -> Floats:
+    return np.sum([Inverse(gram, conditioning).entries for gram in grams], axis=0, dtype=float)
 
 
 def _variance_ratio_z(ratio: Floats, dof: Floats, share: float) -> Floats:

@@ -27,6 +27,7 @@ from intersubject.inference.conditional.regression import Regression
 from intersubject.inference.population import Influences
 from intersubject.parallel import parallel_map
 from intersubject.thresholds.group import MOST_TURNS, ROWS_A_TURN
+from intersubject.whitening.spectrum import total
 from intersubject.whitening.table import Rows
 
 
@@ -41,9 +42,7 @@ class _Term(NamedTuple):
 def edge_influences(model: GroupModel, conditioning: Conditioning) -> Influences:
     """Return the influences on each edge, on the scale of its partial correlation."""
     rows = model.rows
-    mean, noise = (
-        Inverse(gram, conditioning) for gram in (model.moments.mean, model.moments.noise)
-    )
+    mean, noise = model.mean_fit(conditioning).inverse, Inverse(model.moments.noise, conditioning)
     free_share = 1 - conditioning.size / rows.dof
     of_mean = 1 / (1 + noise.entries[1] / (free_share * mean.entries[1]))
 
@@ -85,16 +84,17 @@ def _influences(
     turns = np.clip(n_rows // ROWS_A_TURN, 1, MOST_TURNS)
     in_second = np.arange(n_rows) * 2 * turns // n_rows % 2
     order, split = np.argsort(in_second, kind="stable"), n_rows - int(in_second.sum())
-    average = np.mean(subjects, axis=0)[order].astype(np.float32)
+    average = (total(subjects)[order] / len(subjects)).astype(np.float32)
     index = np.triu_indices(width, offset)
     weights = [[t.cross[index], t.own[index], t.own.T[index]] for t in (mean, noise)]
     shared = (
         (order, split, average, mean.regression.filtered(average), len(subjects), free_share),
         (mean.regression, noise.regression, np.array(weights, np.float32), offset),
     )
-    found = np.stack(parallel_map(_of_subject, subjects, *shared), axis=1)
-    found -= found.mean(axis=1, keepdims=True)
-    return Influences(*found[:, np.argsort(places)])
+    found = parallel_map(_of_subject, [subjects[i] for i in np.argsort(places)], *shared)
+    # Summed in the subjects' own order, so that the caller's order changes no digit.
+    centre = total([found[place] for place in places]) / len(found)
+    return Influences(*(np.array([own[part] - centre[part] for own in found]) for part in (0, 1)))
 
 
 def _of_subject(subject: Floats, group: tuple, terms: tuple) -> Floats:

@@ -1,7 +1,19 @@
 """How much an edge's variance grows because its two residuals are loud in the same rows.
 
-Whitening evens out the average region. What is left differs between regions and over time, and
-the variance of a sum of products is the overlap of the two variance profiles.
+Whitening evens out the average region. What is left differs between regions and over time. For
+independent unit residuals u and v, whose rows have the variances uₜ² and vₜ², the product Σₜ uₜvₜ has
+the variance Σₜ uₜ² vₜ². That is 1 / ν for even rows, so it grows by the overlap
+
+    O = ν Σₜ uₜ² vₜ² / mₜ,
+
+where mₜ is the share of row t that the regression leaves free, and ν = Σₜ mₜ. With cosine
+coefficients as the rows this is Bartlett's (1935) correction for autocorrelation. With time points
+it is White's (1980) for unequal variances. The factor of an edge is
+
+    f = (1 + c (O_time − 1)) (1 + c (O_frequency − 1)) (1 + c (o_time o_frequency − 1)).
+
+The O are those of the average edge, row by row. The o are the edge's own, in coarse bins and
+relative to the average edge's. And c = n / ν restores the unevenness that the regression scatters.
 """
 
 import numpy as np
@@ -36,21 +48,24 @@ class Overlap:
         correlated = self._correlated(residuals, variables, free.sum())
         # The regression scatters part of each row's unevenness over all others, out of sight.
         self._unseen = rows.dof / free.sum()
-        in_bursts = self._add(residuals, free, np.arange(len(free))) - 1
+        in_bursts = self._overlap(residuals, free, np.arange(len(free))) - 1
         in_bands, lags = 0.0, 0
         if rows.frequencies is not None:
             lags = min(BURST_LAGS, len(free) // 20)
             in_bursts += self._bursts(rows, residuals, variables, free, lags)
             free = _free(rows.to_frequencies(variables), in_frequency)
             order = np.argsort(rows.frequencies, kind="stable")
-            in_bands = self._add(rows.to_frequencies(residuals), free, order) - 1 - 2 * correlated
-        # The overlap itself is part of what `correlated` measures.
+            in_bands = (
+                self._overlap(rows.to_frequencies(residuals), free, order) - 1 - 2 * correlated
+            )
+        # Each of the lags from −L to L holds twice what `correlated` measures, of which the overlap
+        # in frequency is part. Solving for the overlap in time gives this.
         near = 2 * (lags + 1)
         in_bursts = (in_bursts - near * correlated + near * in_bands / free.sum()) / (
             1 - near / len(free)
         )
         self.common = max((1 + self._unseen * in_bursts) * (1 + self._unseen * in_bands), 1.0)
-        self._common_in_time = max(1 + self._unseen * in_bursts, 1.0)
+        self._common_in_time = max(1 + in_bursts, 1.0)
         self.effective_rows = _weighted_sum(free, rows)
 
     def factor(self, pairs: Pairs) -> Floats:
@@ -58,7 +73,7 @@ class Overlap:
         return self._combined([pairs.dot(profile, profile) for profile in self._profiles])
 
     def in_time(self, pairs: Pairs) -> Floats:
-        """Return the part of `factor` that comes from the profiles in time."""
+        """Return the part of `factor` that comes from time, for a variance that has its own c."""
         own = pairs.dot(self._profiles[0], self._profiles[0])
         return self._combined([own]) * (self._common_in_time / self.common)
 
@@ -74,14 +89,15 @@ class Overlap:
     def _correlated(self, residuals: Floats, variables: Floats, dof: float) -> float:
         """Return what any two rows seem to share only because the residuals correlate.
 
-        True edges do that, and so does lying among the variables, as an active node's does.
+        For Gaussian residuals with correlation r, E[u²v²] = 1 + 2r² (Isserlis, 1918). True edges
+        give r², and so does lying among the variables, as an active node's residual does.
         """
         first, second = (residuals[:, nodes] for nodes in self._sample)
         among = sum(((variables.T @ side) ** 2).sum() / side.shape[1] for side in (first, second))
         return float(np.mean((first.T @ second) ** 2) + (among - 1) / dof)
 
-    def _add(self, residuals: Floats, free: Floats, order: Indices) -> float:
-        """Keep each node's profile in coarse bins. Return the average edge's factor, row by row."""
+    def _overlap(self, residuals: Floats, free: Floats, order: Indices) -> float:
+        """Return O for these rows, and keep each node's profile, whose products are the o."""
         squares = residuals * residuals
         first, second = (squares[:, nodes].sum(axis=1, dtype=float) for nodes in self._sample)
         first, second = first / first.sum(), second / second.sum()
@@ -98,7 +114,10 @@ class Overlap:
     def _bursts(
         self, rows: Rows, residuals: Floats, variables: Floats, free: Floats, lags: int
     ) -> float:
-        """Return what the average edge gains from nearby rows that covary in both subjects."""
+        """Return what nearby rows that covary in both residuals add to O_time.
+
+        That is 2ν Σ_l Σₜ (uₜ uₜ₊ₗ)(vₜ vₜ₊ₗ) / √(mₜ mₜ₊ₗ) over the lags l, as in Newey and West (1987).
+        """
         dof, gain = free.sum(), 0.0
         sides = [residuals[:, nodes] for nodes in self._sample]
         for lag in range(1, lags + 1):
@@ -120,6 +139,7 @@ def effective_rows(rows: Rows, variables: Floats) -> float:
 
 
 def _weighted_sum(free: Floats, rows: Rows) -> float:
+    """Return Σ mₜ wₜ, with the band weights w scaled to a mean of 1 over the rows that exist."""
     present = 1 - rows.nuisance_leverage[1]
     return float(free @ rows.weights * present.sum() / (present @ rows.weights))
 

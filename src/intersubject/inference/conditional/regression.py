@@ -49,24 +49,32 @@ class Regression:
     @classmethod
     def of(cls, gram: Floats, conditioning: Conditioning) -> Self:
         """Regress within a Gram matrix of all nodes."""
-        return cls(conditioning, conditioning.basis.T @ gram, np.diag(gram))
+        cross = conditioning.basis.T.astype(gram.dtype) @ gram
+        return cls(conditioning, cross.astype(float), np.diag(gram).astype(float))
 
     def entries(self, pairs: Pairs, products: Floats) -> InverseEntries:
-        """Return each pair's entry, given the products of its two nodes."""
-        value = pairs.dot(self._basis, self._readout)
+        """Return each pair's entry, given the products of its two nodes, in their precision."""
+        basis, readout, slopes, cross = (
+            part.astype(products.dtype, copy=False)
+            for part in (self._basis, self._readout, self._slopes, self._cross)
+        )
+        value = pairs.dot(basis, readout)
         if self._spanned.all():
             return InverseEntries(value, np.sqrt(np.multiply(*pairs.ends(self.diagonal))))
-        own_j, own_k = pairs.ends(self._own)
-        base_j, base_k = pairs.ends(self._base)
-        unit_j, unit_k = pairs.ends(self._unit)
+        j_in_k = pairs.dot(basis, slopes)
+        k_in_j = j_in_k.T if pairs.first is pairs.second else pairs.dot(slopes, basis)
+        residual = products - pairs.dot(slopes, cross)
+        (own_j, own_k), (base_j, base_k), (unit_j, unit_k) = (
+            pairs.ends(own.astype(products.dtype)) for own in (self._own, self._base, self._unit)
+        )
         # The weight of each node in the other's unit residual, and the residuals' correlation.
-        j_in_k = -pairs.dot(self._basis, self._slopes) * unit_k
-        k_in_j = -pairs.dot(self._slopes, self._basis) * unit_j
-        r = (products - pairs.dot(self._slopes, self._cross)) * unit_j * unit_k
+        j_in_k, k_in_j, r = j_in_k * -unit_k, k_in_j * -unit_j, residual * unit_j * unit_k
         spread = 1 - r * r
         spread[spread < SPANNED] = np.nan
         value += (own_j * (k_in_j - r * own_k) + j_in_k * (own_k - r * k_in_j)) / spread
         first = base_j + (own_j**2 + j_in_k * (j_in_k - 2 * r * own_j)) / spread
+        if pairs.first is pairs.second:
+            return InverseEntries(value, np.sqrt(first) * np.sqrt(first).T)
         second = base_k + (own_k**2 + k_in_j * (k_in_j - 2 * r * own_k)) / spread
         return InverseEntries(value, np.sqrt(first * second))
 
@@ -99,16 +107,14 @@ class Regression:
         if not self._few_variables:
             filters = self._filters.astype(grams.dtype)
             return np.einsum("sij,ij->sj", grams @ filters, filters).astype(float)
-        through, direct = self._filter_parts
-        cross = (self._basis.astype(grams.dtype) @ grams).astype(float)
-        inner = np.einsum(
-            "sij,ij->sj", cross @ self._basis.T @ through + 2 * direct * cross, through
-        )
-        return inner + direct**2 * np.einsum("sjj->sj", grams)
+        basis, through, direct = (p.astype(grams.dtype) for p in (self._basis, *self._filter_parts))
+        cross = basis @ grams
+        inner = np.einsum("sij,ij->sj", cross @ basis.T @ through + 2 * direct * cross, through)
+        return (inner + direct**2 * np.einsum("sjj->sj", grams)).astype(float)
 
     @property
     def _few_variables(self) -> bool:
-        return 2 * len(self._basis) < len(self.diagonal)
+        return 3 * len(self._basis) < len(self.diagonal)
 
     @cached_property
     def _filter_parts(self) -> tuple[Floats, Floats]:
