@@ -74,6 +74,15 @@ def test_censoring_that_all_share_does_not_inflate_the_rate():
     assert 0.04 < np.mean(isfc_test(list(subjects), n_resamples=50).pvalue < 0.05) < 0.065
 
 
+@pytest.mark.parametrize("method", ["time-shift", "sign-flip"])
+def test_regions_that_follow_unrelated_signals_have_no_edge(method):
+    subjects = noise(16, 120, 300) + noise(1, 120, 300, seed=1) * (np.arange(120) < 60)
+    edges = isfc_test(list(subjects), method, 50)
+    for block in edges.pvalue[:60, 60:], edges.pvalue[np.triu_indices(60, 1)]:
+        assert 0.03 < np.mean(block < 0.05) < 0.06
+    assert edges.significant.diagonal()[:60].all()
+
+
 def test_eight_against_eighteen_of_one_population():
     subjects = noise(26, 2000, 60) + noise(1, 2000, 60, seed=1)
     edges = isc_test(list(subjects), "permutation", groups=np.arange(26) < 8)

@@ -11,4 +11,5 @@ def test_zscores_without_surrogates_are_those_of_the_default_test():
     np.testing.assert_allclose(isc_zscores(data, [120]), isa.isc_test(data).zscore, rtol=1e-4)
     across = isfc_zscores(data, [series[:, :2] for series in data], [120])
     assert across.shape == (5, 2)
-    np.testing.assert_allclose(np.diag(across), isc_zscores(data, [120])[:2], rtol=0.02)
+    tested = isa.isfc_test(data, targets=[series[:, :2] for series in data]).zscore
+    np.testing.assert_allclose(np.diag(across), np.diag(tested), rtol=1e-4)

@@ -52,3 +52,22 @@ FEWEST_IN_GROUP = 3
 
 RESAMPLES = 200
 """Rotations or surrogates by default. Tests pool them, so p-values go far below 1 in 200."""
+
+MOMENT_DRAWS = 4000
+"""The fewest permutations from which a tail is fitted. Kurtosis needs about as many."""
+
+COUNT_ERRORS = 2.0
+"""A fitted p-value may fall this many standard errors below the counted one, and no further."""
+
+NO_EVIDENCE = 0.6745
+"""The most |z| (p = 0.5) where the estimate and the tested statistic differ in sign."""
+
+TIE = 1e-4
+"""Statistics that agree to this share are the same arrangement, summed in another order."""
+
+SHARED_BEYOND = 1.75
+"""The z of a region's ISC from which its shared signal starts to widen the null of its ISFC.
+At 1, chance alone widened it enough that resting people's edges had p < 0.05 3.6% of the time."""
+
+SMOOTHED_FREQUENCIES = 9
+"""Frequencies over which the shared part of a region's power is averaged."""

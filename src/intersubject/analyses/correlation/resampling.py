@@ -1,7 +1,7 @@
 """The choice of a test of ISC or ISFC, and the tests that resample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from intersubject.arrays import Flags, Floats, Indices
 from intersubject.errors import InputError, check_choice, check_count
 from intersubject.inference.marginal import correlation, spectra, subjects, surrogates
 from intersubject.inference.marginal.group import Group
-from intersubject.inference.marginal.tails import Outcome, pvalues
+from intersubject.inference.marginal.tails import Outcome, held_to, pvalues
 from intersubject.pipeline.inputs import Rates
 
 SURROGATE_METHODS = ("time-shift", "phase")
@@ -33,6 +33,12 @@ class Recordings:
     targets: Sequence[Floats] | None
     run_lengths: Sequence[int]
     index: tuple[Indices, ...] | None
+
+    @property
+    def entries(self) -> Indices:
+        """The flat positions of `index`."""
+        assert self.index is not None
+        return self.index[0] * (self.targets or self.data)[0].shape[1] + self.index[1]
 
     def correlate(
         self, rows: Flags | slice, lengths: Sequence[int], pairwise: bool, summary: str | None
@@ -92,8 +98,7 @@ def resampled(
         if index is None:
             outcome = surrogates.isc_test(data, draws)
         else:
-            tests = index[0] * (recordings.targets or data)[0].shape[1] + index[1]
-            outcome = surrogates.isfc_test(data, recordings.targets, tests, draws)
+            outcome = surrogates.isfc_test(data, recordings.targets, recordings.entries, draws)
         stderr = outcome.stderr
     else:
         pairs = tested = recordings.correlate(slice(None), runs, True, None)
@@ -101,6 +106,10 @@ def resampled(
         if options.method == "sign-flip":
             tested = recordings.correlate(*spectra.middle_rows(runs), True, None)
         outcome, estimate, stderr = _resample_subjects(pairs, tested, len(data), in_first, options)
+        if options.method == "sign-flip" and index is not None:
+            limits = surrogates.isfc_limits(data, recordings.targets, recordings.entries, runs)
+            statistic, zscore = held_to(limits, outcome.statistic, outcome.zscore)
+            outcome = replace(outcome, statistic=statistic, zscore=zscore)
     return {"estimate": estimate, "stderr": stderr} | pvalues(
         outcome, estimate, options.alternative
     )

@@ -192,7 +192,8 @@ def _test(study: Study, far: Study | None, options: Options, per_region: bool) -
         n_resamples=int(options.n_resamples),
         seed=int(options.seed),
         groups=between,
-        overruled=options.method == "permutation",
+        overruled=options.method == "permutation"
+        or (options.method in (*SURROGATE_METHODS, "sign-flip") and not per_region),
     )
     edges = Edges(statistics, rows, columns, record, options.rates.fdr, options.rates.fwer)
     found = alone(study, edges, Correlations(analysis=record.measure))

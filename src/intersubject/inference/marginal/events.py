@@ -76,7 +76,7 @@ def _locked_rows(
     count: int,
     random: np.random.Generator,
 ) -> Indices:
-    """Return real and then random × lag × event rows, with −1 where a lag leaves the event's run."""
+    """Return draw × lag × event rows, the real ones first, with −1 where a lag leaves the run."""
     n_rows, ends = sum(run_lengths), np.cumsum([0, *run_lengths])
     shifts = random.integers(n_rows, size=(count, 1, len(onsets)))
     shifts[0] = 0

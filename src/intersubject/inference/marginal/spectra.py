@@ -8,7 +8,7 @@ surrogates follow from the spectra, without drawing any.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from intersubject.arrays import Floats, run_slices
 from intersubject.inference.marginal import kernels
@@ -16,6 +16,8 @@ from intersubject.inference.marginal.group import BLOCK_VALUES, Group
 from intersubject.thresholds.marginal import (
     LEAST_ISFC_VARIANCE,
     MOSTLY_FADED,
+    SHARED_BEYOND,
+    SMOOTHED_FREQUENCIES,
     TAPER_ROWS,
     TAPER_SHARE,
 )
@@ -93,6 +95,33 @@ def isfc_moments(near: np.ndarray, far: np.ndarray) -> tuple[Floats, Floats, Flo
     kurtosis = np.sqrt(np.outer(np.maximum(kurtosis_a, 0), np.maximum(kurtosis_b, 0)))
     kurtosis *= (1 + 6 * rho**2 + rho**4) / 8 / second**2
     return deviation, np.nan_to_num(skewness), np.nan_to_num(kurtosis)
+
+
+def shared_variance(near: np.ndarray, far: np.ndarray) -> Floats:
+    """Return the variance that each pair of regions' statistic gains from unrelated shared signals.
+
+    Surrogates also undo what subjects share within each region, so they understate the variance up
+    to N²-fold for regions that follow the stimulus. With q the sum of subjects' powers at a
+    frequency, and e the excess of their sum's power over that, the gain is
+
+        ½ Σ_f (N − 2) / N · (e_j q_k + q_j e_k) + (N² − 3N + 3) / (N² − N) · e_j e_k.
+    """
+    n = near.shape[1]
+    (own_a, shared_a), (own_b, shared_b) = _shared_power(near), _shared_power(far)
+    mixed = shared_a.T @ own_b + own_a.T @ shared_b
+    gain = (n - 2) / n * mixed + (n * n - 3 * n + 3) / (n * n - n) * shared_a.T @ shared_b
+    return np.maximum(gain / 2, 0)
+
+
+def _shared_power(spectra: np.ndarray) -> tuple[Floats, Floats]:
+    """Return q, and e smoothed over frequencies and shrunk to zero where it may be chance."""
+    own = _power(spectra).sum(axis=1, dtype=float)
+    excess = _power(spectra.sum(axis=1)) - own
+    with np.errstate(invalid="ignore", divide="ignore"):
+        zscore = np.nan_to_num(excess.sum(axis=0) / isc_moments(spectra)[0])
+    weight = 1 - (SHARED_BEYOND / np.maximum(zscore, SHARED_BEYOND)) ** 2
+    shared, usual = (ndimage.uniform_filter1d(x, SMOOTHED_FREQUENCIES, 0) for x in (excess, own))
+    return own, weight * own * shared / np.maximum(usual, 1e-12)
 
 
 def inner(first: np.ndarray, second: np.ndarray) -> Floats:

@@ -18,11 +18,10 @@ from intersubject.inference.second_level.mean import mean_variance
 from intersubject.inference.second_level.model import student_score
 from intersubject.inference.second_level.spaces import as_matrices
 from intersubject.parallel import parallel_map
+from intersubject.thresholds.marginal import MOMENT_DRAWS
 from intersubject.thresholds.regression import FEWEST_PEOPLE
 
 MIN_SUBJECTS = FEWEST_PEOPLE
-_MOMENT_DRAWS = 4000
-"""The fewest permutations from which a tail is fitted."""
 
 
 def sign_flip(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
@@ -48,7 +47,7 @@ def bootstrap(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Ou
 def permutation(pairs: Floats, in_first: Flags, n_resamples: int, seed: int) -> Outcome:
     """Test the difference between the groups' means over their own pairs."""
     # Drawing for the first subject's group makes the draws the same if the groups swap names.
-    labels = np.tile(in_first == in_first[0], (max(n_resamples, _MOMENT_DRAWS) + 1, 1))
+    labels = np.tile(in_first == in_first[0], (max(n_resamples, MOMENT_DRAWS) + 1, 1))
     labels[1:] = np.random.default_rng(seed).permuted(labels[1:], axis=1)
     labels = labels if in_first[0] else ~labels
     weights = np.hstack([_products(labels), _products(~labels)]).astype(np.float32)

@@ -55,6 +55,7 @@ class _Statistic:
         tests: The flat positions of the ISFC entries that are tested, or None for ISC.
         own: The sum of subjects' own squares.
         deviation: The standard deviation of the surrogates.
+        inflation: The variance in place over theirs, from signals that single regions share.
         observed: The standardised statistic.
         zscore: Its normal quantile.
     """
@@ -64,6 +65,7 @@ class _Statistic:
     tests: Indices | None
     own: Floats
     deviation: Floats
+    inflation: Floats
     observed: Floats
     zscore: Floats
 
@@ -76,14 +78,21 @@ class _Statistic:
             # Each series has norm 1, or is missing.
             own = np.einsum("fj,fj->j", parts, parts).reshape(-1, 2).sum(axis=1).round()
             deviation, skewness, kurtosis = spectra.isc_moments(near)
+            inflation = np.ones_like(deviation)
         else:
             sides = (near, near if far is None else far)
             own = spectra.inner(*sides).ravel()[tests]
             deviation, skewness, kurtosis = (m.ravel()[tests] for m in spectra.isfc_moments(*sides))
+            gain = spectra.shared_variance(*sides)
+            if far is None:
+                # For a region with itself, sharing nothing is the null.
+                np.fill_diagonal(gain, 0)
+            inflation = 1 + gain.ravel()[tests] / deviation**2
         in_place = np.ones((len(near), 1, near.shape[1]), np.complex64)
-        observed = (_squares(in_place, near, far, tests)[0] - own) / deviation / np.sqrt(overlap)
+        observed = (_squares(in_place, near, far, tests)[0] - own) / deviation
+        observed /= np.sqrt(overlap * inflation)
         zscore = normal_score(observed, skewness, kurtosis)
-        return cls(near, far, tests, own, deviation, observed, zscore)
+        return cls(near, far, tests, own, deviation, inflation, observed, zscore)
 
 
 def isc_test(data: Sequence[Floats], surrogates: Surrogates) -> Outcome:
@@ -110,6 +119,17 @@ def isfc_zscores(
     """Return the region × target z from the surrogates' moments alone, without drawing any."""
     tests = np.arange(data[0].shape[1] * targets[0].shape[1])
     return _isfc_statistic(data, targets, tests, run_lengths).zscore.reshape(data[0].shape[1], -1)
+
+
+def isfc_limits(
+    data: Sequence[Floats],
+    targets: Sequence[Floats] | None,
+    tests: Indices,
+    run_lengths: Sequence[int],
+) -> Floats:
+    """Return the largest |z| that each entry of ISFC may claim, where regions share signals."""
+    statistic = _isfc_statistic(data, targets, tests, run_lengths)
+    return np.where(statistic.inflation > 1, np.abs(statistic.zscore), np.inf)
 
 
 def _isc_statistics(data: Sequence[Floats], runs: Sequence[int]) -> Iterator[_Statistic]:

@@ -8,8 +8,7 @@ from scipy import special
 
 from intersubject.arrays import Floats
 from intersubject.inference.multiplicity import two_sided
-
-_QUARTILE = 0.6745
+from intersubject.thresholds.marginal import COUNT_ERRORS, NO_EVIDENCE, TIE
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ class Tally:
     def of(cls, resamples: Floats, observed: Floats) -> Self:
         """Reduce a resample × test array. A tie, such as no shift at all, is not beyond."""
         side = np.sign(observed).astype(resamples.dtype)
-        beyond = (resamples * side > np.abs(observed) * (1 + 1e-4)).sum(axis=0)
+        beyond = (resamples * side > np.abs(observed) * (1 + TIE)).sum(axis=0)
         return cls(beyond, np.fmax.reduce(resamples, axis=1), np.fmin.reduce(resamples, axis=1))
 
     @classmethod
@@ -93,15 +92,23 @@ def normal_score(statistic: Floats, skewness: Floats, kurtosis: Floats) -> Float
     return deviance + np.where(central, skewness / 6, log_ratio / np.where(central, 1, deviance))
 
 
+def held_to(limits: Floats, statistic: Floats, zscore: Floats) -> tuple[Floats, Floats]:
+    """Shrink each z to its limit, and its statistic in proportion."""
+    share = np.divide(
+        limits, np.abs(zscore), out=np.ones(len(zscore)), where=np.abs(zscore) > limits
+    )
+    return statistic * share, zscore * share
+
+
 def pvalues(outcome: Outcome, estimate: Floats, alternative: str) -> dict[str, Floats]:
     """Return `zscore`, `pvalue` and `pvalue_fwer`, for "greater", "less" or "two-sided"."""
     tally, statistic = outcome.tally, outcome.statistic
     n_resamples = len(tally.highest)
-    # Should the fitted tail be too thin, the count overrules it, less two standard errors.
-    least = np.maximum(tally.beyond - 2 * np.sqrt(tally.beyond), 0) / n_resamples
+    # Should the fitted tail be too thin, the count overrules it.
+    least = np.maximum(tally.beyond - COUNT_ERRORS * np.sqrt(tally.beyond), 0) / n_resamples
     limit = -special.ndtri(np.minimum(least, 0.5))
     # The estimate is a cousin of the statistic. If their signs differ, there is no evidence.
-    limit = np.where(outcome.zscore * estimate < 0, np.minimum(limit, _QUARTILE), limit)
+    limit = np.where(outcome.zscore * estimate < 0, np.minimum(limit, NO_EVIDENCE), limit)
     zscore = np.where(np.isnan(estimate), np.nan, np.clip(outcome.zscore, -limit, limit))
 
     if alternative == "greater":
@@ -112,7 +119,7 @@ def pvalues(outcome: Outcome, estimate: Floats, alternative: str) -> dict[str, F
         pvalue = two_sided(zscore)
         extremes, statistic = np.fmax(tally.highest, -tally.lowest), np.abs(statistic)
     pvalue = np.maximum(pvalue, np.finfo(float).tiny)
-    count = n_resamples - np.searchsorted(np.sort(extremes), statistic - 1e-4 * np.abs(statistic))
+    count = n_resamples - np.searchsorted(np.sort(extremes), statistic - TIE * np.abs(statistic))
     familywise = (count + 1) / (n_resamples + 1)
     # Past the last resample, Bonferroni's bound takes over.
     bonferroni = pvalue * np.isfinite(pvalue).sum()

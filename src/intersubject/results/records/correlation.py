@@ -53,7 +53,7 @@ class Correlation(Record, tag="correlation"):
         n_resamples: The number of surrogates or resamples.
         seed: What seeded them.
         groups: The first and the second group, if the test is of their difference.
-        overruled: Whether the crossed model set a floor under a permutation test's p-values.
+        overruled: Whether a second test set a floor under the p-values.
     """
 
     sources = (HASSON, SIMONY, CHEN)
@@ -105,7 +105,12 @@ class Correlation(Record, tag="correlation"):
         yield f"The value reported is {self._value}."
         sides = "two" if self.tails == 2 else "one"
         yield f"The mean pairwise correlation was tested, {sides}-sided, {self._how}."
-        if self.overruled:
+        if self.overruled and not self.groups:
+            yield (
+                "Between different regions, the variance allowed for each region's following a "
+                "shared signal that is unrelated to the other's."
+            )
+        elif self.overruled:
             yield f"No p-value was allowed to be smaller than it was {_CROSSED}."
         if self.groups:
             yield "The effect tested was {} less {}.".format(*self.groups)
