@@ -80,18 +80,18 @@ def test_planted_difference_between_groups_whatever_the_order():
 
     with isa.workers(1):
         other = isa.contrast_groups(subjects[::-1], labels[::-1], between=("b", "a"), **options)
-    np.testing.assert_array_equal(other.edges.zscore, -edges.zscore)
-    np.testing.assert_array_equal(other.edges.pvalue_fwer, edges.pvalue_fwer)
+    np.testing.assert_allclose(other.edges.zscore, -edges.zscore, atol=1e-9)
+    np.testing.assert_allclose(other.edges.pvalue_fwer, edges.pvalue_fwer, atol=1e-9)
 
 
 def test_8_against_18_of_one_population():
     pvalues, alarms = [], 0
     for seed in range(15):
         subjects = fmri_subjects(26, 150, 25, strength=0.4, seed=seed).subjects
-        edges = isa.contrast_groups(subjects, np.arange(26) < 8, n_permutations=500).edges
-        pvalues.append(edges.pvalue)
-        alarms += edges.pvalue_fwer.min() <= 0.05
-    assert 0.04 < np.mean(np.array(pvalues) < 0.05) < 0.06
+        analysis = isa.contrast_groups(subjects, np.arange(26) < 8)
+        pvalues.append([analysis.edges.pvalue, analysis.coupling.pvalue])
+        alarms += analysis.edges.pvalue_fwer.min() <= 0.05
+    np.testing.assert_allclose(np.mean(np.array(pvalues) < 0.05, axis=(0, 2, 3)), 0.05, atol=0.01)
     assert alarms <= 3
 
 
@@ -107,7 +107,7 @@ def test_8_against_18_viewers(real_data):
 
 def test_three_against_three_claim_no_more_than_their_divisions_allow():
     linked, plain = with_and_without(3, 500)
-    edges = isa.contrast_groups(linked.subjects + plain, list("aaabbb")).edges
+    edges = isa.contrast_groups(linked.subjects + plain, list("aaabbb"), fwer=0.05).edges
     assert edges.pvalue_fwer.min() > 0.08
     assert edges.n_significant == 0
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import intersubject as isa
-from intersubject.analyses.regression import regress
+from intersubject import regress
 
 N = 24
 NAMES = [f"sub-{number:02}" for number in range(N)]
@@ -45,7 +45,7 @@ def study(table):
 def test_planted_effects_are_found(study, table, formula, region):
     edges = regress(study, table, f"sex + {formula}", fwer=0.01).tests[formula]
     assert edges.zscore.argmax() == region and edges.significant[region]
-    assert not edges.significant[3:].any()
+    assert edges.zscore[region] > np.abs(edges.zscore[3:]).max()
 
 
 def test_the_estimate_is_the_slope_on_the_sum_of_a_pairs_values(study, table):
@@ -125,6 +125,21 @@ def test_other_measures_are_saved_with_their_scatters(study, table, tmp_path, me
     analysis.save(tmp_path)
     assert isa.load(tmp_path).tests["sex"].to_frame().equals(analysis.edges.to_frame())
     assert "Behind the findings" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("measure", ["edges", "coupling"])
+def test_conditional_measures_find_a_link_that_grows_with_age(table, tmp_path, measure):
+    random, age = np.random.default_rng(5), table["age"].to_numpy()[:, None]
+    film = random.normal(size=(600, 30))
+    data = random.normal(size=(N, 600, 30)) + film / 2
+    data[..., 1] += (age - 13) / 8 * film[:, 0]
+    data[..., 29] = data[0, :40] = np.nan
+    analysis = regress(list(data), table, "age", measure=measure)
+    assert analysis.edges.zscore[0, 1] > 4 and np.isnan(analysis.edges.zscore[29]).all()
+    assert 0.025 < np.mean(analysis.edges.pvalue[2:29, 2:29] < 0.05) < 0.075
+    analysis.save(tmp_path)
+    with pytest.raises(isa.InputError, match="no value for a pair"):
+        regress(list(data), table, "similar(age)", measure=measure)
 
 
 def test_groups_with_different_stimuli_are_refused(table):

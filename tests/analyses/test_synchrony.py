@@ -7,9 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import intersubject as isa
-from intersubject.analyses.correlation.networks import network_isfc
-from intersubject.analyses.correlation.responses import event_responses
-from intersubject.analyses.correlation.windows import window_test
+from intersubject import event_responses, network_isfc, window_test
 
 T = 300
 REGIONS = pd.DataFrame({"network": list("aabbcc")})
@@ -134,9 +132,10 @@ def test_synchrony_follows_a_time_course_however_it_is_given(tmp_path):
 
 
 def test_a_slow_time_course_that_is_unrelated_is_not_followed():
-    course = np.random.default_rng(0).normal(size=T).cumsum()
-    pvalues = window_test(viewers(n_regions=2000), 20, follows=course).edges.pvalue
-    assert 0.035 < np.mean(pvalues < 0.05) < 0.065
+    courses = np.random.default_rng(0).normal(size=(4, T)).cumsum(axis=1)
+    subjects = viewers(n_regions=1500)
+    pvalues = [window_test(subjects, 20, follows=course).edges.pvalue for course in courses]
+    assert 0.04 < np.mean(np.array(pvalues) < 0.05) < 0.06
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from intersubject.errors import InputError
-from intersubject.io.side_table import label
+from intersubject.errors import InputError, check_choice
 from intersubject.memory import require_memory
 from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.contrast import differences
 from intersubject.pipeline.design import design_of
 from intersubject.pipeline.inputs import Inputs, Rates
+from intersubject.pipeline.measures import MEASURES
 from intersubject.pipeline.prepare import prepare
+from intersubject.pipeline.synchrony_contrast import contrast_synchrony
 from intersubject.results.records.contrasts import Conditions
-from intersubject.study.combine import joined_conditions
+from intersubject.study.conditions import two_kinds_of_event, two_recordings
 from intersubject.study.dyads import refuse_dyads
-from intersubject.study.events import event_table, scene_rows
-from intersubject.study.participants import two_levels
 from intersubject.study.select import present_rows
 from intersubject.thresholds.conditional import HAEMODYNAMIC_DELAY
+from intersubject.thresholds.marginal import RESAMPLES
 
 
 def contrast_conditions(
@@ -31,7 +29,10 @@ def contrast_conditions(
     column: str = "trial_type",
     between: Sequence[str] | None = None,
     delay: float = HAEMODYNAMIC_DELAY,
+    measure: str = "edges",
     population: bool | None = None,
+    n_resamples: int = RESAMPLES,
+    seed: int = 0,
     fdr: float | None = 0.05,
     fwer: float | None = None,
     mask: Any = None,
@@ -43,7 +44,7 @@ def contrast_conditions(
     match_regions: bool = True,
     keep_lines: bool = False,
 ) -> Analysis:
-    """Test whether each edge differs between two conditions of the same subjects.
+    """Test whether each edge, or ISC or ISFC, differs between two conditions of the same subjects.
 
     The options from `mask` on are those of `as_study`. They apply to `versus` too.
 
@@ -54,8 +55,12 @@ def contrast_conditions(
         column: The events' column that names the conditions.
         between: The first and the second condition. Needed if the column has more than two.
         delay: Seconds by which the signal follows the events.
+        measure: "edges" (conditional), or plain correlations, which also suit brief events: "isc",
+            "isfc" or "networks" (mean ISFC between networks).
         population: Whether a group's tests generalise over people as well as over time. By
             default they do if there are eight people or more. `record.population` says which.
+        n_resamples: Rotations of the events, for plain correlations.
+        seed: Seeds the shuffles that replace those if the events are periodic.
         fdr: The false discovery rate at which differences are significant.
         fwer: A family-wise error rate to use instead.
 
@@ -77,20 +82,18 @@ def contrast_conditions(
     refuse_dyads(subjects)
     if (versus is None) == (events is None):
         raise InputError("give either a second set of recordings (versus) or events, and not both")
+    check_choice("measure", measure, ("edges", *MEASURES))
+    if measure != "edges" and population is False:
+        raise InputError(f"contrasts of {measure} are always about the population")
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
     if events is None:
-        between = ("first", "second") if between is None else between
-        conditions = two_levels(list(map(label, between)), between, "conditions")
-        n_first = sum(study.run_lengths)
-        study = joined_conditions(study, inputs.study(versus), conditions)
-        first = np.arange(sum(study.run_lengths)) < n_first
-        second = ~first
+        two = two_recordings(study, inputs.study(versus), between)
     else:
-        study, table = event_table(study, events, column)
-        moments = scene_rows(study, table, delay)
-        conditions = two_levels(list(moments), between, f"values of {column}")
-        first, second = (moments[name] for name in conditions)
+        two = two_kinds_of_event(study, events, column, between, delay)
+    if measure != "edges":
+        return contrast_synchrony(two, measure, rates, n_resamples, seed)
+    study, conditions = two.study, two.names
     design = design_of(study)
     design.require_whole_graph(study, "A contrast")
     entries = len(study.regions[0]) * len(study.regions[-1])
@@ -98,7 +101,7 @@ def contrast_conditions(
     require_memory(needed, "The contrast")
 
     population, prepared = design.about_population(study, population), prepare(study, design)
-    parts = dict(zip(conditions, (first, second), strict=True))
+    parts = dict(zip(conditions, (two.first, two.second), strict=True))
     found = differences(parts, prepared, present_rows(study), rates, population, events is not None)
     question = Conditions(between=list(conditions), condition_rows=found.sizes)
     if events is not None:

@@ -1,6 +1,7 @@
 """`intersubject contrast`: edges that differ between two conditions or two groups."""
 
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,18 @@ import typer
 from intersubject.cli.common import Job
 from intersubject.cli.inputs import Inputs
 from intersubject.cli.scenes import EVENTS, Delay
+from intersubject.cli.timing import Resamples
 from intersubject.errors import InputError
+from intersubject.thresholds.marginal import RESAMPLES
+
+
+class Compared(StrEnum):
+    """The measures."""
+
+    edges = "edges"
+    isc = "isc"
+    isfc = "isfc"
+    networks = "networks"
 
 
 def contrast(
@@ -39,10 +51,21 @@ def contrast(
         ),
     ] = None,
     delay: Delay = 4.0,
+    measure: Annotated[
+        Compared, typer.Option(help="What to compare between conditions.")
+    ] = Compared.edges,
+    population: Annotated[
+        bool | None,
+        typer.Option(
+            "--population/--no-population",
+            help="Generalise edges over people. Default: if there are 8.",
+        ),
+    ] = None,
+    resamples: Resamples = RESAMPLES,
     permutations: Annotated[
-        int, typer.Option(help="Random divisions of the people into groups.", metavar="N")
+        int, typer.Option(help="Divisions of the people, for --fwer.", metavar="N")
     ] = 5000,
-    seed: Annotated[int, typer.Option(help="Seeds the divisions.", min=0)] = 0,
+    seed: Annotated[int, typer.Option(help="Seeds the resampling.", min=0)] = 0,
 ) -> None:
     """Find the links that differ between two groups of people, or between two conditions."""
     if sum(map(bool, (participants, events, versus or versus_task))) != 1:
@@ -55,6 +78,8 @@ def contrast(
             "--confounds and --censor cannot tell two sets of recordings apart; clean each set "
             "first, or pass two studies to contrast_conditions in Python"
         )
+    if participants and measure != Compared.edges:
+        raise InputError(f"to compare groups' {measure}, use regress, or isc or isfc with --groups")
     with job.start() as running:
         from intersubject.analyses.conditions import contrast_conditions
         from intersubject.analyses.groups import contrast_groups
@@ -74,5 +99,6 @@ def contrast(
             options |= {"n_permutations": permutations, "seed": seed}
             running.save(contrast_groups(study, participants, **options))
         else:
-            options |= {"events": events or None, "delay": delay}
+            options |= {"events": events or None, "delay": delay, "measure": measure.value}
+            options |= {"population": population, "n_resamples": resamples, "seed": seed}
             running.save(contrast_conditions(study, second, **options))

@@ -31,7 +31,7 @@ class Measure:
     """ISC, ISFC, or the mean ISFC between networks, of one study.
 
     Attributes:
-        name: One of `MEASURES`.
+        name: One of `MEASURES`; or "edges" or "coupling", whose values come from elsewhere.
         study: The recordings.
         order: The subjects, in the order in which statistics see them.
         labels: The regions' or the networks' names.
@@ -67,6 +67,11 @@ class Measure:
         study = replace(study, dropped=(*study.dropped, *spare), geometry=geometry)
         return cls(name, study, order, tuple(labels), codes)
 
+    @classmethod
+    def conditional(cls, study: Study, name: str, order: Indices) -> Self:
+        """Return what names the tests of "edges" or of "coupling"."""
+        return cls(name, study, order, study.regions[0])
+
     @property
     def data(self) -> list[Floats]:
         """The recordings, in `order`."""
@@ -76,7 +81,11 @@ class Measure:
     def index(self) -> tuple[Indices, ...]:
         """Each test's position along each axis."""
         size = len(self.labels)
-        return (np.arange(size),) if self.name == "isc" else np.triu_indices(size)
+        return (
+            (np.arange(size),)
+            if self.name == "isc"
+            else np.triu_indices(size, self.name == "coupling")
+        )
 
     @property
     def synchrony(self) -> Synchrony:
@@ -154,7 +163,7 @@ def networks_of(study: Study) -> pd.Series | None:
     return networks if 1 < networks.nunique() <= MOST_NETWORKS else None
 
 
-def strongest_tests(edges: Edges, count: int) -> Indices:
+def clearest_tests(edges: Edges, count: int) -> Indices:
     """Return the positions of the tests with the largest |z|, each counted once along any axes."""
     size = np.nan_to_num(np.abs(edges.statistics.zscore), nan=-1)
     copies = int(np.prod([len(labels) for labels in edges.statistics.axes.values()]))

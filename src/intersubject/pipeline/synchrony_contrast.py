@@ -11,7 +11,7 @@ from intersubject.inference.second_level.mean import mean_of_pairs
 from intersubject.memory import require_memory
 from intersubject.pipeline.analysis import Analysis
 from intersubject.pipeline.inputs import Rates
-from intersubject.pipeline.measures import Measure, strongest_tests
+from intersubject.pipeline.measures import Measure, clearest_tests
 from intersubject.results.edges import Edges
 from intersubject.results.records.measures import N_SHOWN
 from intersubject.results.records.synchrony import EventContrast, SynchronyConditions, TaskContrast
@@ -33,7 +33,7 @@ def contrast_synchrony(
     else:
         edges, values = _of_events(measure, conditions, rates, n_resamples, seed)
     first, second = map(measure.in_study_order, values)
-    shown = strongest_tests(edges, N_SHOWN)
+    shown = clearest_tests(edges, N_SHOWN)
     table = pd.MultiIndex.from_product(
         [measure.study.subjects, measure.test_names(shown)], names=["subject", "test"]
     ).to_frame(index=False)
@@ -42,7 +42,7 @@ def contrast_synchrony(
         between=list(conditions.names), column=conditions.column, delay=conditions.delay
     )
     arrays = {"subject_values": np.array([first, second], np.float32)}
-    return measure.conclude(edges, question, {"strongest": table}, arrays)
+    return measure.conclude(edges, question, {"examples": table}, arrays)
 
 
 def _of_recordings(

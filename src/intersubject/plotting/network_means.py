@@ -17,7 +17,7 @@ from intersubject.plotting.style import (
 def plot_network_means(networks: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw a table of `network_isfc` as a matrix, with a dot where the mean is significant."""
     ax = prepare(ax, frame=True)
-    names = pd.Index(sorted({*networks["network_a"], *networks["network_b"]}))
+    names = pd.Index(pd.unique(networks[["network_a", "network_b"]].to_numpy().ravel()))
     first, second = (names.get_indexer(networks[side]) for side in ("network_a", "network_b"))
     means = np.full((len(names),) * 2, np.nan)
     means[first, second] = means[second, first] = networks["pairwise_isfc"]

@@ -44,3 +44,10 @@ FEWEST_RESIDUALS = 4
 
 OWN_RESPONSES = 3.0
 """The z of being in the same group, above which two groups are taken to respond differently."""
+
+FEWEST_PERMUTATIONS = 200
+"""With fewer, a family-wise p-value near 0.05 would be uncertain by a third."""
+
+EDGE_GROUP_SIZE = 12
+"""The group whose conditional edges `regress` models. Those of a far larger group are mostly each
+brain's own connections, and say little about the response to the stimulus."""

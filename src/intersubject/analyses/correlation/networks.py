@@ -46,12 +46,12 @@ def network_isfc(
 
     Examples:
         >>> import numpy as np, pandas as pd
-        >>> from intersubject.analyses.correlation.networks import network_isfc
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> film = rng.normal(size=(200, 1)) * [1, 1, -1, -1]
         >>> subjects = list(film + rng.normal(size=(8, 200, 4)))
         >>> regions = pd.DataFrame({"network": ["visual", "visual", "default", "default"]})
-        >>> np.sign(network_isfc(subjects, region_info=regions).edges.effect)
+        >>> np.sign(isa.network_isfc(subjects, region_info=regions).edges.effect)
         array([[ 1., -1.],
                [-1.,  1.]])
 
@@ -81,6 +81,8 @@ def _network_means(measure: Measure, rates: Rates) -> tuple[Edges, dict[str, pd.
     table = edges.to_frame().drop(columns=["estimate", "ci_low", "ci_high"])
     table = table.rename(columns={"region_a": "network_a", "region_b": "network_b"})
     first, second = (np.array(measure.labels)[axis] for axis in measure.index)
+    places = [table[side].map(measure.labels.index) for side in ("network_b", "network_a")]
+    table = table.iloc[np.lexsort(places)].reset_index(drop=True)
     subjects = pd.DataFrame({"subject": measure.study.subjects}).merge(
         pd.DataFrame({"network_a": first, "network_b": second}), how="cross"
     )

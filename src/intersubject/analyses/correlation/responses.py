@@ -58,12 +58,12 @@ def event_responses(
 
     Examples:
         >>> import numpy as np, pandas as pd
-        >>> from intersubject.analyses.correlation.responses import event_responses
+        >>> import intersubject as isa
         >>> subjects = np.random.default_rng(0).normal(size=(6, 300, 5))
         >>> onsets = np.array([20, 55, 130, 170, 260])
         >>> subjects[:, onsets + 4, 0] += 2
         >>> events = pd.DataFrame({"onset": onsets, "duration": 1, "trial_type": "bang"})
-        >>> event_responses(list(subjects), events, tr=1).edges.head(1)[["event", "seconds"]]
+        >>> isa.event_responses(list(subjects), events, tr=1).edges.head(1)[["event", "seconds"]]
           event  seconds
         0  bang      4.0
     """

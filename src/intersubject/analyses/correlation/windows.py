@@ -12,7 +12,7 @@ from intersubject.inference.marginal import windows as tests
 from intersubject.memory import require_memory
 from intersubject.pipeline.analysis import Analysis
 from intersubject.pipeline.inputs import Inputs, Rates
-from intersubject.pipeline.measures import Measure, strongest_tests
+from intersubject.pipeline.measures import Measure, clearest_tests
 from intersubject.results.record import Record
 from intersubject.results.records.measures import N_SHOWN
 from intersubject.results.records.timing import Departures, Following, SlidingWindows
@@ -67,12 +67,12 @@ def window_test(
 
     Examples:
         >>> import numpy as np
-        >>> from intersubject.analyses.correlation.windows import window_test
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> suspense = np.repeat(rng.random(20), 30)
         >>> film = rng.normal(size=(600, 8)) * np.c_[suspense, np.full((600, 7), 0.5)]
         >>> subjects = list(film + rng.normal(size=(10, 600, 8)))
-        >>> window_test(subjects, 20, follows=suspense).edges.pvalue.argmin().item()
+        >>> isa.window_test(subjects, 20, follows=suspense).edges.pvalue.argmin().item()
         0
 
     References:
@@ -113,15 +113,15 @@ def window_test(
         columns, dof, values = tests.following(*given, course, n_resamples, seed)
         edges = source.edges(columns, Following(**facts, course=name), rates, dof)
 
-    shown = strongest_tests(edges, N_SHOWN)
-    strongest = when.merge(pd.DataFrame({"test": source.test_names(shown)}), how="cross")
-    strongest["correlation"] = values[:, shown].ravel()
+    shown = clearest_tests(edges, N_SHOWN)
+    examples = when.merge(pd.DataFrame({"test": source.test_names(shown)}), how="cross")
+    examples["correlation"] = values[:, shown].ravel()
     if follows is None:
         passed = edges.significant[source.index].T
-        when["n_significant"], strongest["significant"] = (
+        when["n_significant"], examples["significant"] = (
             passed.sum(axis=1),
             passed[:, shown].ravel(),
         )
     question = SlidingWindows(window=int(window), step=int(step), delay=float(delay))
-    tables = {"windows": when, "strongest": strongest}
+    tables = {"windows": when, "examples": examples}
     return source.conclude(edges, question, tables, {"windows": values})

@@ -1,171 +1,88 @@
-"""The difference of each edge between two groups of people who saw the same stimulus.
+"""Each subject's value of each edge, for comparing people who saw the same stimulus.
 
-The edges of N people are ((noise + N signal)⁻¹ − noise⁻¹) / 2. To first order around everyone's
-covariances, and at one N, that is a mean over a group's pairs of people. So a pair's value is
-computed once, and each new division of the people costs only a matrix product.
+The edges of n people are ((noise + n signal)⁻¹ − noise⁻¹) / 2. To first order around everyone's
+covariances, and at one n, that is a mean over pairs of people, μ + θ_i + θ_l. A subject's value is
+μ + 2 θ_i: the edge of n people like them. It is linear in their covariances with the others, so
+the pairs are never formed.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy import special
 
-from intersubject.arrays import Flags, Floats, Indices
+from intersubject.arrays import Flags, Floats
 from intersubject.inference.conditional.conditioning import Conditioning, RegionAxes
 from intersubject.inference.conditional.regression import Regression
-from intersubject.inference.statistics import Statistics
 from intersubject.moments.group import GroupMoments
 from intersubject.parallel import parallel_map
-from intersubject.whitening.spectrum import total
+from intersubject.thresholds.marginal import TIE
 from intersubject.whitening.table import Rows
 
-FEWEST_SUBJECTS = 3
 _VALUES_A_TILE = 1_000_000
-# Edges in which people differ for good vary more between divisions, and have heavier tails.
-_SPREAD_CLASSES = (1.2, 1.6)
-_N_CLASSES = len(_SPREAD_CLASSES) + 1
-_BINS_A_LOG, _N_BINS = 500, 4000
-_TAIL_DRAWS = 50
 
 
-class _Tile(NamedTuple):
-    """Some edges as observed, and by class, their histogram and maxima in the other divisions."""
+def subject_edges(rows: Rows, together: Floats, size: int) -> tuple[Floats, Floats]:
+    """Return edge × subject partial correlations, up to a constant for each edge.
 
-    difference: Floats
-    stderr: Floats
-    statistic: Floats
-    classes: Indices
-    histogram: Indices
-    maxima: Indices
-
-
-def group_contrast(
-    rows: Rows, in_first: Flags, together: Floats, n_permutations: int, seed: int
-) -> Statistics:
-    """Test first − second for every edge, at the size of the smaller group.
+    Also return each edge's entry of the precision for a partial correlation of one.
 
     Args:
         rows: Everyone's rows, whitened together.
-        in_first: Which of `rows.data` are in the first group.
         together: For each two of them, the time points that both have.
-        n_permutations: How many random divisions of the people to compare with.
-        seed: Seeds the divisions.
+        size: The size of the group whose edges these are.
     """
     n_subjects, width = len(rows.data), rows.data[0].shape[1]
-    # Neither the groups' order nor the subjects' may change the draws.
-    smaller = min(in_first, ~in_first, key=lambda members: (members.sum(), members[0]))
-    sign, size = (1 if smaller is in_first else -1), int(smaller.sum())
     conditioning = Conditioning.of(
         [RegionAxes(rows.data)], np.empty(0, int), [(n_subjects - 1) * rows.dof // 4]
     )
     moments = GroupMoments(rows.data)
-    own, within, signal = (m / rows.dof for m in (moments.own, moments.within, moments.signal))
+    within, signal = moments.within / rows.dof, moments.signal / rows.dof
     fits = [Regression.of(within + n * signal, conditioning) for n in (size - 1, -1)]
     filters = [(f.filters() * np.nan_to_num(f.diagonal) ** 0.5).astype(np.float32) for f in fits]
-    overlap = together / np.sqrt(np.outer(*2 * [np.diag(together)]))
-    shared = rows.data, own, overlap * rows.dof, filters, size
-    values = np.concatenate(parallel_map(_pair_values, range(n_subjects - 1), *shared))
-
-    draws = np.tile(np.arange(n_subjects) < size, (n_permutations, 1))
-    divisions = np.vstack([smaller, np.random.default_rng(seed).permuted(draws, axis=1)])
-    one, other = np.triu_indices(n_subjects, 1)
-    pairs = [(side[:, one] & side[:, other]).astype(np.float32) for side in (divisions, ~divisions)]
+    # Each pair is corrected for the time points that it lacks.
+    weights = 2 / (n_subjects - 2) * np.sqrt(np.outer(*2 * [np.diag(together)])) / together
+    np.fill_diagonal(weights, 0)
+    data = np.array(rows.data, np.float32)
+    partners = np.tensordot(weights.astype(np.float32), data, 1)
+    values = parallel_map(_of_subject, range(n_subjects), data, partners, filters, size)
     first, second = np.triu_indices(width)
-    scale = total([np.sqrt(fit.diagonal[first] * fit.diagonal[second]) for fit in fits])
-    tested = np.flatnonzero(np.isfinite(scale))
-    blocks = np.array_split(tested, -(-len(tested) * n_permutations // _VALUES_A_TILE))
-    tiles = parallel_map(_permute, [block for block in blocks if len(block)], values, pairs)
-
-    difference, stderr, statistic, classes = map(np.hstack, list(zip(*tiles, strict=True))[:4])
-    histograms = np.sum([tile.histogram for tile in tiles], axis=0)
-    tails = np.array([_tail_areas(counts) for counts in histograms])
-    pvalue = tails[classes, _bins(statistic)]
-    maxima = np.max([tile.maxima for tile in tiles], axis=0)
-    smallest = np.sort(np.take_along_axis(tails, maxima, axis=1).min(axis=0))
-    found = {
-        "estimate": sign * difference,
-        "stderr": stderr,
-        "zscore": np.copysign(special.ndtri(pvalue / 2), -sign * difference),
-        "pvalue": pvalue,
-        "pvalue_fwer": (1 + np.searchsorted(smallest, pvalue, "right")) / (1 + n_permutations),
-        "effect": -2 * sign * difference / scale[tested],
-    }
-    columns = {name: np.full(len(first), np.nan) for name in found}
-    for name, column in found.items():
-        columns[name][tested] = column
-    return Statistics.of(
-        (width, width), (first, second), columns, symmetric=True, dof=n_subjects - 2
-    )
+    scale = -sum(np.sqrt(fit.diagonal[first] * fit.diagonal[second]) for fit in fits) / 2
+    return np.transpose(values) / (rows.dof * scale[:, None]).astype(np.float32), scale
 
 
-def working_memory(n_subjects: int, n_regions: int, n_permutations: int) -> float:
-    """Return the bytes that `group_contrast` needs beside the rows."""
-    n_tiles = n_regions**2 / 2 * n_permutations / _VALUES_A_TILE
-    tallies = n_tiles * _N_CLASSES * (16 * _N_BINS + 4 * n_permutations)
-    return n_subjects**2 * (2 * n_regions**2 + 6 * n_permutations) + 400 * n_regions**2 + tallies
+def familywise_by_permutation(values: Floats, in_first: Flags, count: int, seed: int) -> Floats:
+    """Return the share of random divisions of the people whose largest |t| reaches each test's.
+
+    `values` is test × subject, and t is Welch's.
+    """
+    # Neither the groups' order nor the subjects' may change the draws.
+    smaller = min(in_first, ~in_first, key=lambda members: (members.sum(), members[0]))
+    draws = np.tile(np.arange(len(smaller)) < smaller.sum(), (count, 1))
+    divisions = np.vstack([smaller, np.random.default_rng(seed).permuted(draws, axis=1)])
+    tiles = np.array_split(values, 1 + len(values) * count // _VALUES_A_TILE)
+    observed, maxima = zip(*parallel_map(_welch, tiles, divisions), strict=True)
+    largest = np.sort(np.max(maxima, axis=0))
+    return 1 - np.searchsorted(largest, np.concatenate(observed)) / len(largest)
 
 
-def _pair_values(
-    one: int, data: list[Floats], own: Floats, shared: Floats, filters: list[Floats], n: int
+def _of_subject(
+    subject: int, data: Floats, partners: Floats, filters: list[Floats], n: int
 ) -> Floats:
-    """Return pair × edge, for one subject with each later one."""
-    upper = np.triu_indices(data[0].shape[1])
-    values = np.empty((len(data) - one - 1, len(upper[0])), np.float32)
     of_mean, of_noise = filters
-    for row, other in enumerate(range(one + 1, len(data))):
-        cross = data[one].T @ data[other]
-        signal = ((cross + cross.T) / (2 * shared[one, other])).astype(np.float32)
-        noise = ((own[one] + own[other]) / 2).astype(np.float32) - signal
-        change = of_noise.T @ noise @ of_noise - of_mean.T @ (noise + n * signal) @ of_mean
-        values[row] = change[upper] / 2
-    return values
+    cross = data[subject].T @ partners[subject]
+    signal = (cross + cross.T) / 2
+    noise = data[subject].T @ data[subject] - signal
+    change = of_noise.T @ noise @ of_noise - of_mean.T @ (noise + n * signal) @ of_mean
+    return change[np.triu_indices(len(change))] / 2
 
 
-def _permute(edges: Indices, values: Floats, pairs: list[Floats]) -> _Tile:
-    """Compare the groups' means in every division, of which the first is the real one.
-
-    Dividing by each group's own spread guards against a small group that is also the noisier.
-    """
-    centred = values[:, edges]
-    centred -= centred.mean(axis=0)
+def _welch(values: Floats, divisions: Flags) -> tuple[Floats, Floats]:
+    """Return each test's |t| in the first division, and each division's largest."""
+    centred = np.nan_to_num(values - values.mean(axis=1, keepdims=True)).T
     means, variances = [], []
-    for members in pairs:
-        count = float(members[0].sum())
-        mean = members @ (centred / count)
-        variances.append((members @ (centred**2 / count) - mean * mean) / (count - 1))
-        means.append(mean)
-    difference = means[0] - means[1]
-    error = np.sqrt(np.maximum(variances[0] + variances[1], 1e-20))
-    statistic = difference / error
-    statistic -= statistic.mean(axis=0)
-    spread = np.sqrt(np.einsum("ij,ij->j", statistic, statistic) / len(statistic)) + 1e-20
-    statistic /= spread
-    classes, bins = np.digitize(spread, _SPREAD_CLASSES), _bins(statistic[1:])
-    by_class = [bins[:, classes == kind] for kind in range(_N_CLASSES)]
-    return _Tile(
-        difference[0].astype(float),
-        error[0] * spread,
-        statistic[0].copy(),
-        classes,
-        np.array([np.bincount(part.ravel("K"), minlength=_N_BINS) for part in by_class]),
-        np.array([part.max(axis=1, initial=0) for part in by_class]),
-    )
-
-
-def _bins(statistic: Floats) -> Indices:
-    return np.minimum(np.log1p(np.abs(statistic)) * _BINS_A_LOG, _N_BINS - 1).astype(np.int16)
-
-
-def _tail_areas(histogram: Indices) -> Floats:
-    """Return the share of draws in or above each bin, continued past the last by a power law.
-
-    A power law falls more slowly than the tails of t or of a normal do.
-    """
-    if not histogram.any():
-        return np.ones(_N_BINS)
-    beyond = np.cumsum(histogram[::-1])[::-1].astype(float)
-    start = np.flatnonzero(beyond >= min(_TAIL_DRAWS, beyond[0]))[-1]
-    steps = np.arange(_N_BINS - start)
-    decay = histogram[start:] @ (steps + 0.5) / beyond[start]
-    beyond[start:] = np.maximum(beyond[start:], beyond[start] * np.exp(-steps / decay))
-    return np.maximum(beyond / beyond[0], 1e-300)
+    for members in divisions, ~divisions:
+        count = int(members[0].sum())
+        shares = members.astype(np.float32) / count
+        means.append(shares @ centred)
+        variances.append((shares @ centred**2 - means[-1] ** 2) / (count - 1))
+    sizes = np.abs(means[0] - means[1]) / np.sqrt(np.maximum(variances[0] + variances[1], 1e-20))
+    # A division that is the real one again must count, whatever the rounding.
+    return sizes[0] * (1 - TIE), sizes.max(axis=1, initial=0)

@@ -97,7 +97,7 @@ def isfc_moments(near: np.ndarray, far: np.ndarray) -> tuple[Floats, Floats, Flo
     return deviation, np.nan_to_num(skewness), np.nan_to_num(kurtosis)
 
 
-def shared_variance(near: np.ndarray, far: np.ndarray) -> Floats:
+def shared_variance(near: np.ndarray, far: np.ndarray, overlap: float) -> Floats:
     """Return the variance that each pair of regions' statistic gains from unrelated shared signals.
 
     Surrogates also undo what subjects share within each region, so they understate the variance up
@@ -107,18 +107,18 @@ def shared_variance(near: np.ndarray, far: np.ndarray) -> Floats:
         ½ Σ_f (N − 2) / N · (e_j q_k + q_j e_k) + (N² − 3N + 3) / (N² − N) · e_j e_k.
     """
     n = near.shape[1]
-    (own_a, shared_a), (own_b, shared_b) = _shared_power(near), _shared_power(far)
+    (own_a, shared_a), (own_b, shared_b) = (_shared_power(x, overlap) for x in (near, far))
     mixed = shared_a.T @ own_b + own_a.T @ shared_b
     gain = (n - 2) / n * mixed + (n * n - 3 * n + 3) / (n * n - n) * shared_a.T @ shared_b
     return np.maximum(gain / 2, 0)
 
 
-def _shared_power(spectra: np.ndarray) -> tuple[Floats, Floats]:
+def _shared_power(spectra: np.ndarray, overlap: float) -> tuple[Floats, Floats]:
     """Return q, and e smoothed over frequencies and shrunk to zero where it may be chance."""
     own = _power(spectra).sum(axis=1, dtype=float)
     excess = _power(spectra.sum(axis=1)) - own
     with np.errstate(invalid="ignore", divide="ignore"):
-        zscore = np.nan_to_num(excess.sum(axis=0) / isc_moments(spectra)[0])
+        zscore = np.nan_to_num(excess.sum(axis=0) / isc_moments(spectra)[0] / np.sqrt(overlap))
     weight = 1 - (SHARED_BEYOND / np.maximum(zscore, SHARED_BEYOND)) ** 2
     shared, usual = (ndimage.uniform_filter1d(x, SMOOTHED_FREQUENCIES, 0) for x in (excess, own))
     return own, weight * own * shared / np.maximum(usual, 1e-12)

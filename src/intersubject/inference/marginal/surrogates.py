@@ -83,7 +83,7 @@ class _Statistic:
             sides = (near, near if far is None else far)
             own = spectra.inner(*sides).ravel()[tests]
             deviation, skewness, kurtosis = (m.ravel()[tests] for m in spectra.isfc_moments(*sides))
-            gain = spectra.shared_variance(*sides)
+            gain = spectra.shared_variance(*sides, overlap)
             if far is None:
                 # For a region with itself, sharing nothing is the null.
                 np.fill_diagonal(gain, 0)

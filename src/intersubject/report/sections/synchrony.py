@@ -20,10 +20,10 @@ def sections(results: Results) -> Iterator[Section]:
     if not isinstance(record, OfMeasure):
         return
     if isinstance(question, SynchronyConditions):
-        plots = [_paired(record, name, own) for name, own in _strongest(results)]
+        plots = [_paired(record, name, own) for name, own in _examples(results)]
     elif isinstance(question, SlidingWindows):
         tr = results.summary["tr"]
-        plots = [_windows(record, question, tr, name, own) for name, own in _strongest(results)]
+        plots = [_windows(record, question, tr, name, own) for name, own in _examples(results)]
     elif isinstance(record, Response):
         frame = results.edges.to_frame()
         plots = [
@@ -32,15 +32,15 @@ def sections(results: Results) -> Iterator[Section]:
         ]
     else:
         return
-    text = "These are the strongest tests, so they flatter the effect."
+    text = "These tests have the smallest p-values, so they flatter the effect."
     if not results.edges.n_significant:
         text += " None of them is significant."
-    yield Section("strongest", "Behind the findings", [text, *plots])
+    yield Section("examples", "Behind the findings", [text, *plots])
 
 
-def _strongest(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
+def _examples(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
     return (
-        (str(name), own) for name, own in results.tables["strongest"].groupby("test", sort=False)
+        (str(name), own) for name, own in results.tables["examples"].groupby("test", sort=False)
     )
 
 

@@ -8,7 +8,7 @@ from intersubject.results.records.correlation import CHEN, HASSON, SIMONY
 from intersubject.wording import counted
 
 N_SHOWN = 4
-"""How many of the strongest tests keep the values behind them, for the report to draw."""
+"""How many of the clearest tests keep the values behind them, for the report to draw."""
 
 PRICHARD = Source(
     "Prichard and Theiler, 1994",
@@ -24,7 +24,7 @@ _NAMES = {
     "isc": "ISC",
     "isfc": "ISFC",
     "networks": "ISFC",
-    "edges": "the conditional edge",
+    "edges": "the partial correlation",
     "coupling": "coupling",
 }
 _COMPUTED = {
@@ -49,7 +49,11 @@ class OfMeasure(Record):
 
     @property
     def unit(self) -> str | None:  # type: ignore[override]
-        return "network pair" if self.measure == "networks" else None
+        return {"networks": "network pair", "coupling": "coupling"}.get(self.measure)
+
+    @property
+    def node(self) -> str:  # type: ignore[override]
+        return "network" if self.measure == "networks" else "region"
 
     @property
     def measure_name(self) -> str:
@@ -59,9 +63,9 @@ class OfMeasure(Record):
     def methods(self) -> Iterator[str]:
         yield f"{_COMPUTED[self.measure]}, for every pair of subjects."
 
-    def _counted(self, n_found: int, unit: str, verb: str, verbs: str) -> str:
+    def _counted(self, n_found: int, unit: str, verbs: str) -> str:
         if not n_found:
-            return f"In no {unit} does {self.measure_name} {verb}"
+            return f"No {unit} was found in which {self.measure_name} {verbs}"
         return f"In {counted(n_found, unit)}, {self.measure_name} {verbs}"
 
 
@@ -106,6 +110,15 @@ class NetworkMeans(OfMeasure, tag="network-means"):
     @property
     def title(self) -> str:
         return "ISFC between networks"
+
+    def headline(self, n_found: int, unit: str) -> str:
+        return self._counted(n_found, unit, "differs from zero")
+
+    def meaning(self) -> Iterator[str]:
+        yield (
+            "The means are those of this stimulus. Two networks that follow unrelated parts of it "
+            "still correlate a little, and enough people will show that."
+        )
 
     def methods(self) -> Iterator[str]:
         yield from super().methods()

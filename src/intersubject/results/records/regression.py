@@ -7,8 +7,16 @@ from intersubject.results.bundle import Question, Results
 from intersubject.results.record import Effect
 from intersubject.results.records.correlation import CHEN
 from intersubject.results.records.measures import BELL, OfMeasure
+from intersubject.thresholds.regression import EDGE_GROUP_SIZE
 from intersubject.wording import counted, first_few
 
+_OF_SUBJECTS = {
+    "edges": "Time series were whitened. For each conditional edge, a subject's value was the "
+    f"partial correlation that a group of {EDGE_GROUP_SIZE} people like them would have, to first "
+    "order, and was regressed on their covariates.",
+    "coupling": "Time series were whitened. Each subject's jackknife pseudo-value of each coupling "
+    "was regressed on their covariates and their share of censored time points.",
+}
 _PER_PAIR = {
     "similar": "the two people are one unit closer",
     "anna_karenina": "the lower of the two people goes from the bottom rank to the top",
@@ -53,9 +61,7 @@ class Coefficient(OfMeasure, tag="coefficient"):
             when = _PER_PAIR.get(self.kind, f"one of the two people {change}")
             meaning = f"the change in a pair's {self.measure_name}, in Fisher's z, if {when}"
         else:
-            meaning = (
-                f"the change in {self.measure_name}, as a partial correlation, if everyone {change}"
-            )
+            meaning = f"the change in {self.measure_name} if everyone {change}"
         return Effect("coefficient", "coefficient", meaning)
 
     @property
@@ -63,7 +69,7 @@ class Coefficient(OfMeasure, tag="coefficient"):
         return "Who differs in synchrony"
 
     def headline(self, n_found: int, unit: str) -> str:
-        return self._counted(n_found, unit, f"depend on {self.term}", f"depends on {self.term}")
+        return self._counted(n_found, unit, f"depends on {self.term}")
 
     def meaning(self) -> Iterator[str]:
         yield f"The coefficient of {self.term} is {self.effect.meaning}, other terms being equal."
@@ -76,10 +82,7 @@ class Coefficient(OfMeasure, tag="coefficient"):
                 f"({CHEN}), in which a subject's covariates enter as their sum over the pair."
             )
         else:
-            yield (
-                f"Each subject's share of {self.measure_name}, their linearised influence on the "
-                "group's value, was regressed on their covariates."
-            )
+            yield _OF_SUBJECTS[self.measure]
         clusters = (
             f" and clustered by {self.cluster} ({self.n_clusters} clusters)" if self.cluster else ""
         )
@@ -108,11 +111,20 @@ class Regression(Question, tag="regression"):
     added: str | None = None
     untested: dict[str, str] = field(default_factory=dict)
 
+    def headline(self, results: Results) -> str:
+        found = {name: edges for name, edges in results.tests.items() if edges.n_significant}
+        record, unit = results.edges.record, results.edges.unit
+        assert isinstance(record, Coefficient)
+        if not found:
+            terms = first_few(results.tests)
+            return f"No {unit} was found in which {record.measure_name} depends on {terms}"
+        counts = (f"{name} in {counted(e.n_significant, unit)}" for name, e in found.items())
+        subject = record.measure_name[0].upper() + record.measure_name[1:]
+        return f"{subject} depends on {first_few(counts, 4)}"
+
     def findings(self, results: Results) -> Iterator[str]:
         if len(results.tests) > 1:
-            counts = (
-                f"{name}, {counted(e.n_significant, e.unit)}" for name, e in results.tests.items()
-            )
+            counts = (f"{name} ({e.n_significant:,})" for name, e in results.tests.items())
             yield f"Findings by term, each at its own error rate: {first_few(counts, 20)}."
         yield from (f"{name} was not tested: {why}." for name, why in self.untested.items())
         if any(":" in name for name in results.tests):

@@ -35,7 +35,7 @@ class Departures(OfMeasure, tag="window-departures"):
         return True
 
     def headline(self, n_found: int, unit: str) -> str:
-        return self._counted(n_found, unit, "depart from its average", "departs from its average")
+        return self._counted(n_found, unit, "departs from its average")
 
     def meaning(self) -> Iterator[str]:
         yield (
@@ -71,7 +71,7 @@ class Following(AtOtherMoments, tag="window-following"):
         return f"{self.measure_name} over time"
 
     def headline(self, n_found: int, unit: str) -> str:
-        return self._counted(n_found, unit, f"follow {self.course}", f"follows {self.course}")
+        return self._counted(n_found, unit, f"follows {self.course}")
 
     def methods(self) -> Iterator[str]:
         yield from super().methods()
