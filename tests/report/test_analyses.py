@@ -27,7 +27,7 @@ CASES = {
     "group": (
         isa.analyze,
         ["<h2>Couplings", "classed as", "Plain correlation", "flipped"],
-        ["jackknife"],
+        ["dyad"],
     ),
     "pair": (lambda s: isa.analyze(s[:2], fwer=0.05), ["two subjects", "Holm S"], ["flipped"]),
     "chord": (

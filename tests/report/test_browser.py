@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from intersubject.report.page import render_report
-from tests.results.examples import AWKWARD, crowded, everything
+from tests.results.examples import AWKWARD, clustered, crowded, everything
 
 QUIET = [
     "--disable-gpu",
@@ -38,7 +38,8 @@ def context():
 @pytest.fixture(scope="module")
 def addresses(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
-    for name, results in (("awkward", everything()), ("crowded", crowded())):
+    examples = {"awkward": everything(), "crowded": crowded(), "clusters": clustered()}
+    for name, results in examples.items():
         (folder / f"{name}.html").write_text(render_report(results), encoding="utf-8")
     return {path.stem: path.as_uri() for path in folder.iterdir()}
 
@@ -202,3 +203,10 @@ def test_print_shows_the_filter_every_column_and_the_folded_parts(visit):
     assert len(pairs(section)) == 20
     assert page.locator("details:not([open])").count() == 0
     assert max(page.locator("table").evaluate_all("all => all.map(t => t.offsetWidth)")) <= 688
+
+
+def test_choosing_a_row_of_clusters_shows_the_regions_that_they_cover(visit):
+    section = visit("clusters").locator(".tests")
+    section.locator("tbody tr").first.click()
+    sizes = [group.locator("circle").count() for group in section.locator("svg .parts").all()]
+    assert (pairs(section), sizes) == ([("front", "back")], [3 * 2, 3 * 3])

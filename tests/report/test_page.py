@@ -27,7 +27,9 @@ def located(edges, **arrays):
 
 
 def test_no_edge_is_reported_with_what_could_have_been_seen():
-    page = render_report(results_of(edges_from(planted(50, [])), {}))
+    edges = edges_from(planted(50, []))
+    statistics = replace(edges.statistics, fisher_stderr=np.full(2500, 1 / 25))
+    page = render_report(results_of(replace(edges, statistics=statistics), {}))
     assert "No significant edge was found" in page
     assert "partial correlation of about 0.2 would have been found 80%" in page
 

@@ -1,5 +1,7 @@
 """Results with known contents, for the tests of saving, plots and the report."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
@@ -9,6 +11,7 @@ from intersubject.results.bundle import Question, Results
 from intersubject.results.edges import Edges
 from intersubject.results.records.conditional import Conditional, GroupConditional
 from intersubject.results.records.correlation import Correlation
+from intersubject.results.records.main import Links
 from intersubject.results.tables import summary_tables
 
 AWKWARD = ("=1+1", "<b>x", "NA", "007", "-1", "12", "'quoted", 'a\t"b"', "$\\x$", "</script>", "視")
@@ -120,3 +123,14 @@ def crowded():
     kinds[edges.statistics.zscore == -8] = "intrinsic"
     regions = region_info(names).assign(network=np.repeat(["visual", "motor"], 100))
     return results_of(edges, tables=summary_tables(edges, regions))
+
+
+def clustered():
+    """Return five regions in two clusters, between which there is an edge."""
+    fine, coarse = edges_from(planted(5, [])), edges_from(planted(2, [(0, 1)]), ("front", "back"))
+    members = pd.DataFrame({"cluster": ["front"] * 2 + ["back"] * 3, "region": named(5)})
+    tables = summary_tables(coarse, region_info(coarse.regions_a)) | {"members": members}
+    question, summary = Links(analysis="pair"), {"rows": {"kept": 100}}
+    level = Results(coarse, summary, replace(question, parts="cluster"), tables=tables)
+    tables = summary_tables(fine, region_info(named(5)))
+    return Results(fine, summary, question, tables=tables, coarse=level)

@@ -20,6 +20,8 @@ _HEADINGS = {
     "region_b": "region B",
     "network_a": "network A",
     "network_b": "network B",
+    "scene_a": "scene A",
+    "scene_b": "scene B",
     "kind": "class",
     "distance": "distance (mm)",
     "leave_one_out": "stability",

@@ -150,4 +150,10 @@ def _glossary(edges: Edges, frame: pd.DataFrame) -> dict[str, str]:
             else "since error rates have not been measured that far out"
         )
     )
-    return terms | {heading(term): meaning for term, meaning in record.glossary().items()}
+    # A term with a heading of its own names a column, which this table may lack.
+    own = {
+        term: text
+        for term, text in record.glossary().items()
+        if term in frame or heading(term) == term
+    }
+    return terms | {heading(term): meaning for term, meaning in own.items()}

@@ -27,7 +27,7 @@ from intersubject.results.records.conditional import Whitened
 from intersubject.results.records.correlation import Correlation
 from intersubject.results.records.main import Links
 from intersubject.thresholds.results import POWER
-from intersubject.wording import counted, first_few
+from intersubject.wording import counted
 
 _NAMED, _MOST_LISTS = 3, 6
 _MOST_MEMBERS = 2000  # More are voxels, whose names say less than a cluster's centre.
@@ -181,7 +181,7 @@ def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, level: Re
     places = [_place(known) for _, known in details.reindex(names).iterrows()]
     if (members := level.tables.get("members")) is not None and len(members) < _MOST_MEMBERS:
         held = (members["region"][members["cluster"] == name] for name in names)
-        places = [first_few(regions, 2) for regions in held]
+        places = [_typical(regions.map(str)) for regions in held if len(regions)]
     names = [f"{node_of(level)} {name}" if name.isdigit() else name for name in names]
     if pointwise(level) and all(places):
         names, places = [place.removeprefix("at ") for place in places], []
@@ -197,6 +197,13 @@ def _finding(row: dict[Any, Any], edges: Edges, details: pd.DataFrame, level: Re
     if np.isfinite([low, high]).all():
         effect += f" (95% interval {as_text(low)} to {as_text(high)})"
     return Finding(regions, "; ".join(filter(None, places)), effect)
+
+
+def _typical(regions: pd.Series) -> str:
+    """Describe a cluster by a region whose name, less its numbers, is the commonest in it."""
+    stems = regions.str.replace(r"\d+", "", regex=True)
+    example = regions[stems == stems.mode()[0]].iloc[0]
+    return example if len(regions) == 1 else f"{len(regions)} regions, such as {example}"
 
 
 def _place(region: pd.Series) -> str:
