@@ -13,7 +13,6 @@ import pandas as pd
 import intersubject as isa
 from benchmarks.calibration import recordings
 from intersubject.study.quality import subject_quality
-from intersubject.study.shifts import realign
 
 MOST = 8
 
@@ -47,7 +46,7 @@ def recovery(data: np.ndarray, repeats: int) -> dict[str, float]:
     for planted, estimate in zip(truth, found, strict=True):
         moved = rng.permutation(len(data))[: len(data) // 3]
         planted[moved] = rng.integers(1, MOST + 1, len(moved)) * rng.choice([-1, 1], len(moved))
-        estimate[:] = realign(cut(data, planted)).shifts[:, 0]
+        estimate[:] = isa.realign(cut(data, planted)).shifts[:, 0]
     errors, moved = np.abs(found - truth)[:, follows], truth[:, follows] != 0
     return {
         "people": follows.sum(),
@@ -71,7 +70,7 @@ def false_moves(data: np.ndarray, repeats: int) -> dict[str, float]:
         for size in (2, 5, 15)
     }
     return {
-        name: np.mean([realign(list(data[group])).shifts.any() for group in draws])
+        name: np.mean([isa.realign(list(data[group])).shifts.any() for group in draws])
         for name, draws in groups.items()
     }
 

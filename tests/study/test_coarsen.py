@@ -107,7 +107,7 @@ def test_impossible_resolutions_are_refused(resolution, message):
 def test_the_automatic_resolution():
     noise = np.random.default_rng(0).normal(size=(8, 400, 120))
     study = isa.as_study(list(noise))
-    assert [automatic_resolution(study, n) for n in (60, 300, 360)] == [15, 50, None]
+    assert [automatic_resolution(study, n) for n in (60, 300, 360)] == [12, 50, None]
     smoothed = isa.as_study(list(ndimage.gaussian_filter1d(noise, 2, axis=2)))
     assert 20 <= automatic_resolution(smoothed, 390) <= 35
     assert automatic_resolution(isa.as_study(list(noise[..., :6])), 15) is None

@@ -76,7 +76,9 @@ def test_strangers_who_lack_regions_have_no_edges():
         subjects = isa.simulate.fmri_subjects(20, 300, 40, n_edges=0, seed=seed).subjects
         for region in range(40):
             subjects[region % 7][:, region] = np.nan
-        pvalues.append(isa.infer_group_edges(subjects).pvalue[np.triu_indices(40)])
+        pvalues.append(
+            isa.infer_group_edges(subjects, population=False).pvalue[np.triu_indices(40)]
+        )
     assert 0.04 < np.mean(np.array(pvalues) < 0.05) < 0.06
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import fft, signal
 
-from intersubject import NoValidTestError
+from intersubject import NoValidTestError, infer_edges
 from intersubject.simulate.fmri import filter_rows
 from intersubject.whitening import band, gaps
 from intersubject.whitening.whiten import sample_rows, series_rows
@@ -111,3 +111,14 @@ def test_too_few_independent_rows_are_refused():
         sample_rows(noise(10, n=12), [12])
     with pytest.raises(NoValidTestError, match="too few rows: 50 recorded"):
         whiten(noise(10, n=50, passband=(0.01, 0.05)))
+
+
+def test_a_gentle_roll_off_is_recovered_and_holds_no_edges():
+    rng, sos = np.random.default_rng(0), signal.butter(5, 0.15, output="sos")
+    pvalues = []
+    for _ in range(8):
+        pair = list(signal.sosfiltfilt(sos, rng.normal(size=(2, 600, 40)), axis=1)[:, 100:-100])
+        # The cut-off is at the 60th cosine, and the ends bury all from about the 70th.
+        assert series_rows(pair, [400], None).dof >= 80
+        pvalues.append(infer_edges(*pair).pvalue)
+    assert 0.04 < np.mean(np.array(pvalues) < 0.05) < 0.06

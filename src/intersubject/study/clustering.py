@@ -15,9 +15,9 @@ def automatic_resolution(study: Study, n_independent_rows: int) -> int | None:
     """Return how many clusters to analyse, or None if the regions will do as they are.
 
     Regions are too many if each has under three independent rows; then there is one cluster for
-    every four rows, up to 50. They are too collinear if half the eigenvalues of their correlation
-    matrix are under 0.05; then there are also no more clusters than eigenvalues above 1 (Kaiser's
-    rule). Only correlations within subjects are used, so the choice owes nothing to any test.
+    every five rows, up to 50. They are too collinear if half the eigenvalues of their correlation
+    matrix are under 0.05; then there are also no more clusters than the components that hold 90% of
+    their variance. Only correlations within subjects are used, so no test has a say.
     """
     n_regions = len(study.regions[0])
     count = min(n_independent_rows // limits.ROWS_A_CLUSTER, limits.MOST_CLUSTERS, n_regions // 2)
@@ -31,7 +31,9 @@ def automatic_resolution(study: Study, n_independent_rows: int) -> int | None:
     gram = rows.T @ rows if len(rows) >= rows.shape[1] else rows @ rows.T
     variances = np.linalg.eigvalsh(gram.astype(float))
     if np.median(variances) < limits.COLLINEAR_VARIANCE:
-        return min(count, max(int((variances > 1).sum()), limits.FEWEST_COLLINEAR_CLUSTERS))
+        shares = np.cumsum(variances[::-1]) / variances.sum()
+        needed = int(np.searchsorted(shares, limits.COLLINEAR_SHARE)) + 1
+        return min(count, max(needed, limits.FEWEST_COLLINEAR_CLUSTERS))
     return count if limits.ROWS_A_REGION * n_regions > n_independent_rows else None
 
 

@@ -53,11 +53,11 @@ def coarsen(subjects: Any, resolution: int | Literal["networks"]) -> CoarseStudy
 
     Examples:
         >>> import numpy as np
-        >>> from intersubject.study.coarsen import coarsen
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> sources = rng.normal(size=(5, 100, 2))
         >>> subjects = list(sources[..., [0, 0, 0, 1, 1]] + rng.normal(size=(5, 100, 5)))
-        >>> coarse = coarsen(subjects, 2)
+        >>> coarse = isa.coarsen(subjects, 2)
         >>> coarse.data[0].shape, coarse.region_info["size"].tolist()
         ((100, 2), [3, 2])
 

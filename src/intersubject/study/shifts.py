@@ -31,11 +31,11 @@ def realign(subjects: Any) -> Study:
 
     Examples:
         >>> import numpy as np
-        >>> from intersubject.study.shifts import realign
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> subjects = list(rng.normal(size=(200, 10)) + rng.normal(size=(4, 200, 10)))
         >>> subjects[2] = np.roll(subjects[2], 3, axis=0)
-        >>> realign(subjects).shifts.ravel().tolist()
+        >>> isa.realign(subjects).shifts.ravel().tolist()
         [0, 0, 3, 0]
 
     References:

@@ -3,7 +3,7 @@
 ROWS_A_REGION = 3
 """With fewer independent rows a region, a test cannot afford to condition on all other regions."""
 
-ROWS_A_CLUSTER = 4
+ROWS_A_CLUSTER = 5
 """Short recordings gave the most findings with one cluster for every four to six rows."""
 
 MOST_CLUSTERS = 50
@@ -18,8 +18,11 @@ COLLINEAR_VARIANCE = 0.05
 Atlases of 200 to 300 parcels have 0.2 to 0.4, and smoothed voxels 0.005.
 """
 
+COLLINEAR_SHARE = 0.9
+"""Collinear regions get one cluster for each component that this share of their variance needs."""
+
 FEWEST_COLLINEAR_CLUSTERS = 10
-"""One strong common signal leaves few eigenvalues above 1, however much lies beneath it."""
+"""One strong common signal can hold nearly all the variance, however much lies beneath it."""
 
 SMALLEST_ISLAND = 0.25
 """An island in a mask gets a cluster of its own if it has this share of a cluster's mean size."""

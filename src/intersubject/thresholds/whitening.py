@@ -83,6 +83,21 @@ POWER_FLOOR = 1e-3
 STRONGEST_QUANTILE = 0.97
 """The quantile of power that stands for the strongest frequencies. Drift lies above it."""
 
+END_SAMPLES = 1.7
+"""Independent samples of a low-passed run that are refitted at each end. One left some leakage."""
+
+ROWS_AN_END_ROW = 20
+"""No more than one row in this many is refitted at each end."""
+
+LOW_PASSED = 0.7
+"""A run is taken to be low-passed if it keeps less than this share of the frequencies."""
+
+SETTLED_FLOOR = 1e-4
+"""Takes the place of `POWER_FLOOR` once the ends no longer leak."""
+
+LEAST_RECOVERED = 0.05
+"""The ends are left as they are unless refitting them adds this share of frequencies."""
+
 # Band weights
 
 WEIGHT_BANDS = 8

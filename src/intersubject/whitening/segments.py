@@ -9,7 +9,7 @@ from scipy import fft
 
 from intersubject.arrays import Flags, Floats, run_slices
 from intersubject.thresholds import whitening as limits
-from intersubject.whitening import gaps, outliers, spectrum
+from intersubject.whitening import ends, gaps, outliers, spectrum
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,6 @@ class SegmentSpectra:
         length = segments[0].length
         index = np.array([segment.start for segment in segments])[:, None] + np.arange(length)
         own_gaps = missing[:, index]
-        self._common_gaps = np.logical_and.reduce(own_gaps)
         self.coefficients = []
         for subject, gap in zip(series, own_gaps, strict=True):
             values = subject[index]
@@ -78,6 +77,12 @@ class SegmentSpectra:
         window = spectrum.smoothing_window(self.coefficients)
         self.power, self._prior, lost = gaps.fill_gaps(self.coefficients, own_gaps, window)
         self.keep = spectrum.passband(self.coefficients, self.power, window)
+        if settled := ends.settle(self.coefficients, own_gaps, self.keep, window):
+            self.power, self._prior, lost = settled
+            self.keep = spectrum.passband(
+                self.coefficients, self.power, window, limits.SETTLED_FLOOR
+            )
+        self._common_gaps = np.logical_and.reduce(own_gaps)
         self.frequencies = np.arange(length) / (2 * length)
         self.band = slice(np.flatnonzero(self.keep).max(initial=0) + 1)
         self.gain = np.zeros(self.band.stop)

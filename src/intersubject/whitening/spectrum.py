@@ -58,7 +58,9 @@ def pooled_power(coefficients: Sequence[Floats], lost: Floats) -> Floats:
     return power / (1 - lost).clip(limits.LEAST_PRESENT)
 
 
-def passband(coefficients: Sequence[Floats], power: Floats, window: int) -> Flags:
+def passband(
+    coefficients: Sequence[Floats], power: Floats, window: int, floor: float = limits.POWER_FLOOR
+) -> Flags:
     """Return which frequencies a filter has not emptied.
 
     Power alone cannot tell an emptied band from a steep spectrum. But what is left in an emptied
@@ -67,8 +69,8 @@ def passband(coefficients: Sequence[Floats], power: Floats, window: int) -> Flag
     similarity = np.mean([_similarity(subject, 2).mean(axis=0) for subject in coefficients], axis=0)
     similarity = ndimage.median_filter(np.pad(similarity, 1, "edge"), window + 2, mode="reflect")
     level = ndimage.median_filter(power, window, mode="reflect")
-    floor = limits.POWER_FLOOR * np.quantile(level, limits.STRONGEST_QUANTILE)
-    keep = (similarity < limits.LEAKAGE_SIMILARITY) & (level > floor)
+    least = floor * np.quantile(level, limits.STRONGEST_QUANTILE)
+    keep = (similarity < limits.LEAKAGE_SIMILARITY) & (level > least)
     keep[0] = False
     return keep
 
