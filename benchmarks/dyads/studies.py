@@ -130,7 +130,7 @@ def planted():
     for degrees, cut in (0, False), (90, False), (-135, False), (90, True):
         name = f"alpha rhythm at {degrees}°, {'epochs' if cut else 'continuous'}"
         yield name, 100, partial(_rhythm, degrees, cut), data.LINKED, degrees
-    for count, size, repetitions in (1, 0.6, 100), (1, 0.8, 100), (6, 0.3, 40):
+    for count, size, repetitions in (1, 0.5, 100), (1, 0.6, 100), (6, 0.3, 40):
         for by_hand in False, True:
             name = f"envelope {size}, {count}{', by hand' * by_hand}"
             yield name, repetitions, partial(_swell, count, size, by_hand), data.LINKED, None

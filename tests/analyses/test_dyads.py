@@ -161,6 +161,20 @@ def test_an_average_reference_and_gaps_hold_the_level():
     assert_level(results)
 
 
+@pytest.mark.parametrize("added_after_cleaning", [False, True])
+def test_a_nearly_emptied_direction_counts_only_if_it_holds_signal(added_after_cleaning):
+    rng, size = np.random.default_rng(0), 0.03 if added_after_cleaning else 0.4
+    quiet, coupled = (eeg_dyads(1, 60, 12, coupling=c)[0] for c in (0, size))
+    people = []
+    for plain, whole in zip(quiet, coupled, strict=True):
+        cleaned = plain if added_after_cleaning else whole
+        rounding = 0.002 * rng.standard_normal(plain.shape)
+        people.append(whole - cleaned.mean(axis=1, keepdims=True) + rounding)
+    edges = isa.analyze_dyads(people, band=(8, 12), **EEG).edges
+    assert edges.significant[0, 1]
+    assert edges.record.kept_faint == added_after_cleaning
+
+
 def test_channels_that_are_loud_in_a_few_trials_hold_the_level():
     rng, results = np.random.default_rng(0), []
     for _ in range(10):

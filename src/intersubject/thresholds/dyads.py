@@ -31,6 +31,9 @@ CLEARED_SHARE = 0.5
 # mean variance, or this many times under the next direction.
 EMPTY_VARIANCE = 1e-6
 EMPTY_GAP = 30.0
+# The latter are kept after all if an edge then passes at this family-wise rate, which is also the
+# most that the choice can add to the error rate.
+FAINT_EVIDENCE = 0.001
 
 # Moderated variances. The prior weight, for each factor e in variance, that an edge is unlike the
 # rest. More would cost power; less would miss couplings that differ between dyads.

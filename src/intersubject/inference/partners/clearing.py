@@ -22,46 +22,64 @@ class Clearing(NamedTuple):
         precision: Each channel's entry on the diagonal of W⁻¹, for channels of unit variance.
         retained: For each dyad, the squared correlation of these residuals with the true ones.
         n_components: The directions that were fitted, if the rows were too few for them all.
+        has_faint: Whether anyone has directions far fainter than the rest, though not empty.
     """
 
     filters: np.ndarray
     precision: Floats
     retained: Floats
     n_components: int | None
+    has_faint: bool
 
 
-def clearing(rows: np.ndarray, n_rows: Floats, n_independent: Floats) -> Clearing:
-    """Regress each person's channels on one another, given dyad × row × channel."""
+def clearing(rows: np.ndarray, n_rows: Floats, n_independent: Floats, keep_faint: bool) -> Clearing:
+    """Regress each person's channels on one another, given dyad × row × channel.
+
+    A faint direction is as a rule what rounding left of a removed one. It would dominate every
+    residual and bury the edges, so it is left out unless `keep_faint` is set.
+    """
     width = rows.shape[2]
     grams = (rows.conj().mT @ rows).astype(np.result_type(rows, float))
     sizes = np.sqrt(np.einsum("dii->di", grams).real).clip(1e-30)
     scaled = grams / (sizes[:, :, None] * sizes[:, None])
     if n_independent.min() >= ROWS_A_CHANNEL * width:
-        fits = [_inverse(own, count) for own, count in zip(scaled, n_independent, strict=True)]
+        fits = [
+            _inverse(own, count, keep_faint)
+            for own, count in zip(scaled, n_independent, strict=True)
+        ]
     else:
         pooled = np.average(scaled, axis=0, weights=n_independent)
-        fits = [_inverse(pooled, n_independent.sum())] * len(rows)
-    inverses, retained, fitted = (np.array(column) for column in zip(*fits, strict=True))
+        fits = [_inverse(pooled, n_independent.sum(), keep_faint)] * len(rows)
+    inverses, retained, fitted, faint = (np.array(column) for column in zip(*fits, strict=True))
     squares = np.einsum("dij,dij->dj", inverses.conj(), scaled @ inverses).real
     lengths = np.sqrt(n_rows[:, None] / np.where(squares > 0, squares, np.inf))
     filters = inverses * lengths[:, None] / sizes[:, :, None]
     precision = np.einsum("dii->di", inverses).real * retained[:, None]
     n_components = int(fitted.min()) if fitted.min() < width else None
-    return Clearing(filters.astype(rows.dtype), precision.mean(axis=0), retained, n_components)
+    return Clearing(
+        filters.astype(rows.dtype),
+        precision.mean(axis=0),
+        retained,
+        n_components,
+        bool(faint.any()),
+    )
 
 
-def _inverse(correlation: np.ndarray, n_independent: float) -> tuple[np.ndarray, float, int]:
+def _inverse(
+    correlation: np.ndarray, n_independent: float, keep_faint: bool
+) -> tuple[np.ndarray, float, int, bool]:
     """Invert on the directions that hold signal. Those that rows cannot fit share one variance."""
     variances, axes = np.linalg.eigh(correlation)
     width, most = len(variances), int(CLEARED_SHARE * n_independent)
-    empty = 0
+    n_faint = 0
     if most < width:
         variances[: width - most] = variances[: width - most].mean()
     else:
         lower = np.arange(width // 2)
-        empty = np.flatnonzero(EMPTY_GAP * variances[lower] < variances[lower + 1]).max(initial=-1)
-        empty += 1
-    keep = (np.arange(width) >= empty) & (variances > EMPTY_VARIANCE * variances.mean())
+        gaps = np.flatnonzero(EMPTY_GAP * variances[lower] < variances[lower + 1])
+        n_faint = gaps.max(initial=-1) + 1
+    filled = variances > EMPTY_VARIANCE * variances.mean()
+    keep = filled & (keep_faint | (np.arange(width) >= n_faint))
     inverse = (axes[:, keep] / variances[keep]) @ axes[:, keep].conj().T
     used = max(min(most, int(keep.sum())) - 1, 0)
-    return inverse, 1 - used / n_independent, min(most, width)
+    return inverse, 1 - used / n_independent, min(most, width), bool(filled[:n_faint].any())

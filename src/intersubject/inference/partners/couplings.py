@@ -1,9 +1,10 @@
 """Each dyad's coupling at every edge, beside what re-paired people or trials give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from intersubject.arrays import Flags, Floats
 from intersubject.inference.partners import task
@@ -15,10 +16,12 @@ from intersubject.inference.partners.products import (
     repaired,
     squared,
     variances,
+    without_own_coupling,
 )
 from intersubject.inference.partners.rows import Grid
 from intersubject.thresholds.dyads import (
     CHEAP_PRODUCTS,
+    FAINT_EVIDENCE,
     FEWEST_DYADS,
     ORDINARY_RATIO,
     STRANGER_PAIRS,
@@ -61,6 +64,7 @@ class Couplings:
         shared: What mismatched people or trials have in common, if anything was re-paired.
         clearings: Each role's regressions.
         n_rows: The independent rows of all dyads.
+        kept_faint: Whether the regressions kept faint directions, because those held signal.
     """
 
     sums: np.ndarray
@@ -72,6 +76,7 @@ class Couplings:
     shared: task.Shared | None
     clearings: list[Clearing]
     n_rows: int
+    kept_faint: bool = False
 
     @property
     def squares_inflation(self) -> float:
@@ -79,7 +84,7 @@ class Couplings:
         return 1 + (self.inflation - 1) ** 3
 
 
-def couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
+def couplings(grid: Grid, units: tuple[Unit, ...], *, keep_faint: bool = False) -> Couplings:
     """Clear each person of their own other channels and of the task, and multiply the partners."""
     present = grid.present.reshape(len(grid.present), -1)
     whole, own, clearings = [], [], []
@@ -88,7 +93,7 @@ def couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
         if "trials" in units:
             each = [task.centred(*dyad) for dyad in zip(rows, grid.present, strict=True)]
             varying = np.stack(each).reshape(flat.shape)
-        clearings.append(clearing(varying, present.sum(axis=1), counts))
+        clearings.append(clearing(varying, present.sum(axis=1), counts, keep_faint))
         whole.append(flat @ clearings[-1].filters)
         own.append(varying @ clearings[-1].filters if "trials" in units else whole[-1])
 
@@ -100,11 +105,12 @@ def couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
         strangers = Strangers(
             strangers.squares, strangers.variance * trials, strangers.variance_squares * trials**2
         )
-    first, second = (e * c.retained[:, None] for e, c in zip(found.energy, clearings, strict=True))
+    energy = (found.energy[0][:, :, None] * found.energy[1][:, None]).clip(1e-30)
+    retained = clearings[0].retained * clearings[1].retained
     return Couplings(
         found.sums,
-        found.variances * trials,
-        np.sqrt(first[:, :, None] * second[:, None]),
+        without_own_coupling(found.variances * trials, found.sums, energy),
+        np.sqrt(energy * retained[:, None, None]),
         task.inflation(present) if "dyads" in units else 1.0,
         units,
         strangers,
@@ -112,6 +118,25 @@ def couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
         clearings,
         int(grid.counts.min(axis=0).sum()),
     )
+
+
+def clearest_couplings(grid: Grid, units: tuple[Unit, ...]) -> Couplings:
+    """Return `couplings`, with faint directions kept if an edge then proves that they hold signal.
+
+    Chance gives that proof so seldom that the choice adds next to nothing to the error rate.
+    """
+    usual = couplings(grid, units)
+    if not any(role.has_faint for role in usual.clearings):
+        return usual
+    kept = replace(couplings(grid, units, keep_faint=True), kept_faint=True)
+    parts = 1 + np.iscomplexobj(usual.sums)
+    proof = special.chdtri(parts, FAINT_EVIDENCE / usual.sums[0].size) / parts
+    return kept if _largest_squared_z(kept) > max(proof, _largest_squared_z(usual)) else usual
+
+
+def _largest_squared_z(found: Couplings) -> float:
+    variance = found.variances.sum(axis=0).clip(1e-30) * found.inflation
+    return float((squared(found.sums.sum(axis=0)) / variance).max())
 
 
 class _Compared(NamedTuple):

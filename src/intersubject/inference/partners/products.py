@@ -67,6 +67,19 @@ def variances(first: Profiles, second: Profiles) -> Floats:
     return in_time * (first.in_frequency.mT @ second.in_frequency)
 
 
+def without_own_coupling(variance: Floats, sums: np.ndarray, energy: Floats) -> Floats:
+    """Take from V what the coupling itself adds, given the product of the two sums of squares.
+
+    A correlation r makes the same moments loud in both, by a factor 1 + 2r² (1 + r² if complex),
+    and the same frequencies by 1 + r². That would cap the z-score of a strong edge. V does not fall
+    under the typical edge's, so that its own noise cannot make an edge.
+    """
+    coupling = (squared(sums) - variance).clip(0) / energy
+    added = (1 + coupling) * (1 + coupling * (1 if np.iscomplexobj(sums) else 2))
+    typical = np.median(variance / energy, axis=(1, 2), keepdims=True) * energy
+    return np.maximum(variance / added, np.minimum(variance, typical))
+
+
 def repaired(first: Profiles, second: Profiles, shift: int) -> tuple[np.ndarray, Floats]:
     """Return S and V between each unit of the first and the second's unit `shift` further on."""
     halves = [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from intersubject.arrays import Floats
-from intersubject.inference.partners.couplings import Couplings, Unit, couplings
+from intersubject.inference.partners.couplings import Couplings, Unit, clearest_couplings, couplings
 from intersubject.inference.partners.edges import Columns
 from intersubject.inference.partners.rows import Dyad, filtered, on_one_grid
 from intersubject.inference.statistics import Statistics
@@ -60,12 +60,18 @@ class Filtered:
             blocks.append((arrays, parallel_map(filtered, arrays, signal.measure, signal.band)))
         return cls(signal, units, blocks)
 
-    def at(self, lag: int) -> list[Couplings]:
-        """Return each block's couplings, with the second role `lag` rows behind the first."""
+    def at(self, lag: int, *, alone: bool = False) -> list[Couplings]:
+        """Return each block's couplings, with the second role `lag` rows behind the first.
+
+        Couplings that stand `alone`, and are not compared with other lags or sides, may choose the
+        regression that suits them.
+        """
         measure, band = self.signal.measure, self.signal.band
         with blas_threads_for(max(len(dyads[0].people[0].T) for dyads, _ in self.blocks)):
             grids = (on_one_grid(*block, measure, band, lag) for block in self.blocks)
-            return [couplings(grid, self.units) for grid in grids]
+            return [
+                (clearest_couplings if alone else couplings)(grid, self.units) for grid in grids
+            ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +111,7 @@ class Labeller:
             repaired=list(found[0].repaired),
             n_dyads=len(found[0].sums),
             chromophores_apart=len(self.channels) > 1,
+            kept_faint=any(part.kept_faint for part in found),
             n_components=min(filter(None, fitted), default=None),
         )
 

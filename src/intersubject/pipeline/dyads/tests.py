@@ -59,12 +59,12 @@ class DyadTests:
             return Filtered.of(dyads, list(dyads.studies), channels, signal, self.units)
         return None
 
-    def at(self, lag: int, filtered: Filtered | None) -> Found:
-        """Test every edge at one lag."""
+    def at(self, lag: int, filtered: Filtered | None, *, alone: bool = True) -> Found:
+        """Test every edge at one lag, which is not `alone` in a scan."""
         labeller = self.labeller
         if filtered is None:
             return Found(pooled_edges(lag, labeller.dyads, self.population, labeller.rates))
-        blocks = filtered.at(lag)
+        blocks = filtered.at(lag, alone=alone)
         record = labeller.record(blocks, filtered.signal, self.population)
         columns = [partner_columns(block, population=self.population) for block in blocks]
         edges, shared = labeller.edges(columns, record), None
@@ -102,7 +102,7 @@ class DyadTests:
 
 def scan_one(lag: int, tests: DyadTests, filtered: Filtered | None) -> Found:
     """Test one lag of a scan, which keeps no values of single dyads."""
-    return tests.at(lag, filtered)._replace(values=None)
+    return tests.at(lag, filtered, alone=False)._replace(values=None)
 
 
 def shared_test(axis: str, found: Mapping[Any, Found]) -> dict[str, Edges]:

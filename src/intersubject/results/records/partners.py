@@ -64,6 +64,7 @@ class PartnerTest(Record, tag="partners"):
         paired: Whether those hold the same dyads.
         chromophores_apart: Whether HbO, HbR and so on were each tested alone.
         n_components: The components that were regressed out, if rows were too few for all.
+        kept_faint: Whether the regression kept directions that cleaning had nearly emptied.
     """
 
     sources = (MA, HOEFFDING, SMYTH)
@@ -78,6 +79,7 @@ class PartnerTest(Record, tag="partners"):
     paired: bool = False
     chromophores_apart: bool = False
     n_components: int | None = None
+    kept_faint: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -157,6 +159,12 @@ class PartnerTest(Record, tag="partners"):
             yield (
                 "Only trials could be re-paired. That removes what recurs in every trial, but not "
                 "a stimulus that changes between trials; three or more dyads would."
+            )
+        if self.kept_faint:
+            yield (
+                "Partners are coupled in a combination of channels that has almost no variance, "
+                "as after ICA. That spreads over many edges, so trust only the strongest, and "
+                "check for anything that was added to the recordings after they were cleaned."
             )
         if self.n_components:
             yield (
