@@ -85,7 +85,7 @@ def two_levels(found: Sequence[str], chosen: Sequence[Any] | None, what: str) ->
             f"the {what} are {first_few(found, 12)}; name the two to compare (--between)"
         )
     spelling = {name.lower(): name for name in found}
-    names = _ascending(found) if chosen is None else list(map(label, chosen))
+    names = ascending(found) if chosen is None else list(map(label, chosen))
     names = [spelling.get(name.lower(), name) for name in names]
     if len(names) != 2 or names[0] == names[1] or not set(names) <= set(found):
         raise InputError(
@@ -94,7 +94,7 @@ def two_levels(found: Sequence[str], chosen: Sequence[Any] | None, what: str) ->
     return names[0], names[1]
 
 
-def _ascending(labels: Sequence[str]) -> list[str]:
+def ascending(labels: Sequence[str]) -> list[str]:
     """Numbers go by value, and text so that age8 comes before age12."""
     names = sorted(labels, key=natural_key)
     values = as_numbers(pd.Series(names)) if all(map(is_number, names)) else None

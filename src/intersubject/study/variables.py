@@ -15,7 +15,7 @@ from intersubject.io.ledger import InputFile
 from intersubject.io.names import person
 from intersubject.io.participants import read_participants
 from intersubject.io.side_table import SideTable, as_numbers, label, read_side_table
-from intersubject.study.participants import _ascending, with_participants
+from intersubject.study.participants import ascending, with_participants
 from intersubject.study.study import Study
 
 
@@ -125,4 +125,4 @@ def _typed(cells: pd.Series) -> Any:
 
 
 def _categories(cells: pd.Series) -> pd.Categorical:
-    return pd.Categorical(cells.mask(cells == ""), _ascending(cells[cells != ""].unique().tolist()))
+    return pd.Categorical(cells.mask(cells == ""), ascending(cells[cells != ""].unique().tolist()))
