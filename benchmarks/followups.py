@@ -1,4 +1,4 @@
-"""Error rates and power of scenes, contrasts and dyads: `python -m benchmarks.followups [WORD]`.
+"""Error rates and power of scenes and contrasts: `python -m benchmarks.followups [WORD]`.
 
 Studies on real recordings run if INTERSUBJECT_TEST_DATA names their folder.
 """
@@ -29,12 +29,6 @@ def song(name: str) -> np.ndarray:
 
 
 @cache
-def abide() -> isa.Study:
-    """Return band-passed resting recordings."""
-    return isa.read_study(DATA / "abide")
-
-
-@cache
 def forrest() -> isa.Study:
     """Return the film's viewers."""
     return isa.read_study(sorted((DATA / "studyforrest").glob("sub-*")), tr=2.0)
@@ -59,18 +53,9 @@ def with_and_without(n_subjects: int, n_rows: int, rng: Rng):
     return linked.subjects, plain.subjects, linked.edges
 
 
-def resting_pairs(name: str, count: int, rng: Rng) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Pair people who share nothing, cut each pair to its own length, and take 60 regions."""
-    people = list(song("rest1")) if name == "song" else abide().data
-    pairs, regions = [], rng.permutation(people[0].shape[1])[:60]
-    for pair in rng.permutation(len(people))[: 2 * count].reshape(-1, 2):
-        length = int(len(people[0]) * rng.uniform(0.7, 1))
-        pairs.append(tuple(people[i][:length, regions] for i in pair))
-    return pairs
-
-
 def _scenes(analysis: isa.Analysis, truths: dict[str, np.ndarray] | None = None) -> Outcome:
-    return [(edges, (truths or {}).get(name)) for name, edges in analysis.tests.items()]
+    scenes = {name: edges for name, edges in analysis.tests.items() if name.startswith("scene:")}
+    return [(edges, (truths or {}).get(name)) for name, edges in scenes.items()]
 
 
 def scenes_null(n_subjects: int, rng: Rng) -> Outcome:
@@ -133,21 +118,20 @@ def conditions_song(name: str, n_subjects: int, rng: Rng) -> Outcome:
     return [(isa.contrast_conditions(list(people), events=events, tr=1, delay=0).edges, None)]
 
 
-def _groups(subjects: list[np.ndarray], n_first: int, rng: Rng) -> isa.Edges:
-    labels, seed = np.arange(len(subjects)) >= n_first, int(rng.integers(2**31))
-    return isa.contrast_groups(subjects, labels, n_permutations=1000, seed=seed).edges
+def _groups(subjects: list[np.ndarray], n_first: int) -> isa.Edges:
+    return isa.contrast_groups(subjects, np.arange(len(subjects)) >= n_first).edges
 
 
 def groups_null(rng: Rng) -> Outcome:
     """8 against 18 of one population with strong edges."""
-    return [(_groups(simulated(26, 300, 12, rng, strength=0.4).subjects, 8, rng), None)]
+    return [(_groups(simulated(26, 300, 12, rng, strength=0.4).subjects, 8), None)]
 
 
 def groups_noisier(rng: Rng) -> Outcome:
     """No edges, and the 8 have more noise in each region than the 18."""
     subjects = simulated(26, 300, 0, rng).subjects
     subjects[:8] = [s + 0.5 * rng.standard_normal(s.shape) for s in subjects[:8]]
-    return [(_groups(subjects, 8, rng), None)]
+    return [(_groups(subjects, 8), None)]
 
 
 def groups_censored(rng: Rng) -> Outcome:
@@ -155,77 +139,45 @@ def groups_censored(rng: Rng) -> Outcome:
     subjects = simulated(26, 300, 12, rng, strength=0.4).subjects
     for subject in subjects[:8]:
         subject[rng.random(len(subject)) < 0.2] = np.nan
-    return [(_groups(subjects, 8, rng), None)]
+    return [(_groups(subjects, 8), None)]
 
 
 def groups_planted(rng: Rng) -> Outcome:
     """Edges in one of two groups of 13."""
     linked, plain, truth = with_and_without(13, 400, rng)
-    return [(_groups(linked + plain, 13, rng), truth)]
+    return [(_groups(linked + plain, 13), truth)]
 
 
 def groups_song(rng: Rng) -> Outcome:
     """8 against 18 viewers of one episode."""
     people = song("sitcomep1")[rng.permutation(26)][:, :, rng.permutation(200)[:60]]
-    return [(_groups(list(people), 8, rng), None)]
-
-
-def _unrelated(count: int, rng: Rng) -> list[list[np.ndarray]]:
-    return [simulated(2, rng.integers(100, 300), 0, rng).subjects for _ in range(count)]
-
-
-def dyads_null(source: str, population: bool, rng: Rng) -> Outcome:
-    """Ten dyads who share nothing, and differ in length and covariance."""
-    pairs = _unrelated(10, rng) if source == "simulated" else resting_pairs(source, 10, rng)
-    return [(isa.analyze_dyads(pairs, population=population).edges, None)]
-
-
-def scan_null(source: str, count: int, rng: Rng) -> Outcome:
-    """Five lags of dyads who share nothing."""
-    pairs = _unrelated(count, rng) if source == "simulated" else resting_pairs(source, count, rng)
-    return [(isa.scan_lags(pairs, 2).edges, None)]
-
-
-def scan_planted(rng: Rng) -> Outcome:
-    """Four dyads in which the second role follows by two rows."""
-    pair = simulated(2, 808, 6, rng)
-    parts = zip(*(np.split(subject, 4) for subject in pair.subjects), strict=True)
-    return [(isa.scan_lags([(a[2:], b[:-2]) for a, b in parts], 2).edges, pair.edges)]
+    return [(_groups(list(people), 8), None)]
 
 
 # Name, study, and its number of repetitions.
 SIMULATED: list[tuple[str, Callable[[Rng], Outcome], int]] = [
-    ("scenes, pair", partial(scenes_null, 2), 400),
-    ("scenes, group of 10", partial(scenes_null, 10), 240),
-    ("scenes, pair, edges throughout", partial(scenes_throughout, 2), 240),
-    ("scenes, group of 10, edges throughout", partial(scenes_throughout, 10), 200),
-    ("scenes, pair, planted", partial(scenes_planted, 2), 160),
-    ("scenes, group of 10, planted", partial(scenes_planted, 10), 160),
-    ("conditions, pair", partial(conditions_null, 2, 0), 400),
-    ("conditions, group of 10", partial(conditions_null, 10, 0), 400),
-    ("conditions, group of 10, one censored", partial(conditions_null, 10, 0.2), 200),
-    ("conditions, pair, planted", partial(conditions_planted, 2), 160),
-    ("conditions, group of 10, planted", partial(conditions_planted, 10), 160),
-    ("groups, 8 v 18", groups_null, 400),
-    ("groups, 8 noisier v 18", groups_noisier, 200),
-    ("groups, 8 censored v 18", groups_censored, 200),
-    ("groups, 13 v 13, planted", groups_planted, 120),
-    ("dyads, 10", partial(dyads_null, "simulated", False), 240),
-    ("dyads, 10, population", partial(dyads_null, "simulated", True), 240),
-    ("scan, 2 dyads", partial(scan_null, "simulated", 2), 800),
-    ("scan, 4 dyads, planted", scan_planted, 80),
+    ("scenes, pair", partial(scenes_null, 2), 100),
+    ("scenes, group of 10", partial(scenes_null, 10), 60),
+    ("scenes, pair, edges throughout", partial(scenes_throughout, 2), 60),
+    ("scenes, group of 10, edges throughout", partial(scenes_throughout, 10), 50),
+    ("scenes, pair, planted", partial(scenes_planted, 2), 40),
+    ("scenes, group of 10, planted", partial(scenes_planted, 10), 40),
+    ("conditions, pair", partial(conditions_null, 2, 0), 100),
+    ("conditions, group of 10", partial(conditions_null, 10, 0), 100),
+    ("conditions, group of 10, one censored", partial(conditions_null, 10, 0.2), 50),
+    ("conditions, pair, planted", partial(conditions_planted, 2), 40),
+    ("conditions, group of 10, planted", partial(conditions_planted, 10), 40),
+    ("groups, 8 v 18", groups_null, 100),
+    ("groups, 8 noisier v 18", groups_noisier, 50),
+    ("groups, 8 censored v 18", groups_censored, 50),
+    ("groups, 13 v 13, planted", groups_planted, 30),
 ]
 REAL: list[tuple[str, Callable[[Rng], Outcome], int]] = [
-    ("scenes, studyforrest pair", partial(scenes_forrest, 2), 120),
-    ("scenes, studyforrest group of 10", partial(scenes_forrest, 10), 60),
-    ("conditions, song rest pair", partial(conditions_song, "rest1", 2), 160),
-    ("conditions, song film group of 12", partial(conditions_song, "sitcomep1", 12), 100),
-    ("groups, song film 8 v 18", groups_song, 160),
-    ("dyads, song rest 10", partial(dyads_null, "song", False), 120),
-    ("dyads, abide 10", partial(dyads_null, "abide", False), 120),
-    ("dyads, song rest 10, population", partial(dyads_null, "song", True), 120),
-    ("scan, song rest 1 dyad", partial(scan_null, "song", 1), 800),
-    ("scan, abide 3 dyads", partial(scan_null, "abide", 3), 400),
+    ("scenes, studyforrest pair", partial(scenes_forrest, 2), 30),
+    ("scenes, studyforrest group of 10", partial(scenes_forrest, 10), 30),
+    ("conditions, song rest pair", partial(conditions_song, "rest1", 2), 40),
+    ("conditions, song film group of 12", partial(conditions_song, "sitcomep1", 12), 30),
+    ("groups, song film 8 v 18", groups_song, 40),
 ]
 
 

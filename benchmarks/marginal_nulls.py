@@ -1,6 +1,6 @@
 """How often the tests of ISC and ISFC reject where there is nothing to find.
 
-    python -m benchmarks.marginal_nulls [--analyses 150] [--seed 0]
+    python -m benchmarks.marginal_nulls [--analyses 100] [--seed 0]
 
 Standard errors are over analyses. Those of a real set reuse its people, so they leave out the
 luck of the set itself.
@@ -14,9 +14,11 @@ from scipy import signal
 
 import intersubject as isa
 from benchmarks.speed.harness import data_folder
-from intersubject.analyses.correlation.tests import isc_test, isfc_test
+from intersubject.analyses.correlation.resampling import GROUP_METHODS
+from intersubject.inference.marginal.surrogates import isc_zscores
 
 N_REGIONS = 40
+UNRELATED = "Song sitcom, unrelated regions, 2–26"
 
 
 def simulated(random, n_subjects, n_rows=200):
@@ -46,10 +48,8 @@ def sample(random, people, n_subjects):
 
 def cases():
     """Yield each null's name, a function that draws one study, and the methods to try."""
-    every = ("time-shift", "phase", "sign-flip", "bootstrap")
-    yield "simulated, 2–4", lambda r: simulated(r, r.integers(2, 5)), every[:1]
-    yield "simulated, 6–26", lambda r: simulated(r, r.integers(6, 27)), every
-    yield "simulated, censored runs", lambda r: censored(r, r.integers(2, 27)), every[:1]
+    default = ("time-shift",)
+    yield "simulated, censored runs", lambda r: censored(r, r.integers(2, 27)), default
     if (folder := data_folder()) is None:
         return
     rest, film = (
@@ -69,29 +69,59 @@ def cases():
             for series, start in zip(people, random.permutation(starts), strict=False)
         ]
 
-    def staggered(random):
-        people = sample(random, film, random.integers(2, 27))
-        # Stretches of one episode that start at least 30 s apart.
-        offsets = random.permutation(30)[: len(people)] * 30
-        return [series[start : start + 600] for series, start in zip(people, offsets, strict=True)]
-
     def rotated(random):
-        people = sample(random, film, random.integers(2, 27))
-        return [np.roll(series, random.integers(len(series)), axis=0)[:600] for series in people]
+        people = sample(random, rest, random.integers(6, 28))
+        return [np.roll(series, random.integers(len(series)), axis=0) for series in people]
 
-    yield "Song rest, 2–5", lambda r: sample(r, rest, r.integers(2, 6)), every[:1]
+    def unrelated(random):
+        people = np.array(sample(random, film, random.integers(2, 27)))
+        # Everyone shares each region's signal, but from a stretch of the film that is its own.
+        starts = random.permutation(N_REGIONS) * (film.shape[1] // N_REGIONS)
+        rows = (starts + np.arange(300)[:, None]) % film.shape[1]
+        return list(people[:, rows, np.arange(N_REGIONS)])
+
+    every = ("time-shift", "sign-flip", "bootstrap")
+    yield "Song rest, 2–5", lambda r: sample(r, rest, r.integers(2, 6)), default
     yield "Song rest, 6–27", lambda r: sample(r, rest, r.integers(6, 28)), every
-    yield "ABIDE, 2–5", lambda r: sample(r, abide, r.integers(2, 6)), every[:1]
-    yield "ABIDE, 6–20", lambda r: sample(r, abide, r.integers(6, 21)), every
-    yield "studyforrest, mismatched runs, 2–4", mismatched, every[:1]
-    yield "Song sitcom, staggered, 2–26", staggered, every[:1]
-    yield "Song sitcom, 8 against 18", lambda r: sample(r, film, 26), ("permutation",)
-    yield "Song sitcom, rotated, 2–26", rotated, every[:1]
+    yield "Song rest, 6–27, rotated", rotated, default
+    yield "ABIDE, 2–20", lambda r: sample(r, abide, r.integers(2, 21)), default
+    yield "studyforrest, mismatched runs, 2–4", mismatched, default
+    yield UNRELATED, unrelated, default
+    yield "Song sitcom, 8 against 18", lambda r: sample(r, film[:, :500], 26), GROUP_METHODS
+
+
+def luck_of_the_set(n_sets=200):
+    """Compare the resting set with copies of it that are null for certain."""
+    rest = np.load(data_folder() / "song/rest1.npz")["timeseries"].astype(np.float32)
+    shifts = np.random.default_rng(0).integers(rest.shape[1], size=(n_sets, len(rest)))
+    zscores = np.array(
+        [
+            isc_zscores([np.roll(x, by, axis=0) for x, by in zip(rest, own, strict=True)], [600])
+            for own in [0 * shifts[0], *shifts]
+        ]
+    )
+    (rate, *rates), (top, *tops) = np.mean(zscores > 1.645, axis=1), zscores.max(axis=1)
+    print(
+        f"\nSong rest: {rate:.1%} of regions have p < .05, and the largest z is {top:.2f}. Rotated "
+        f"copies: {np.mean(rates):.1%} ± {np.std(rates):.1%}; {np.mean(rates >= rate):.0%} reach "
+        f"that rate, and {np.mean(tops >= top):.0%} that z."
+    )
+
+
+def _rates(test, between_regions):
+    """Return the shares with p < .05 and p < .001, and whether any test passed family-wise."""
+    found = test.statistics
+    if between_regions and len(found.index) == 1:
+        return [np.nan] * 3
+    null = found.index[0] != found.index[1] if between_regions else slice(None)
+    pvalues = found.pvalue[null]
+    familywise = test.pvalue_fwer[found.index][null]
+    return [np.mean(pvalues < 0.05), np.mean(pvalues < 0.001), np.any(familywise <= 0.05)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--analyses", type=int, default=150)
+    parser.add_argument("--analyses", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print("| null, subjects | method | ISC p < .05 | ISFC p < .05 | ISC p < .001 ", end="")
@@ -101,25 +131,25 @@ def main():
         for analysis in range(arguments.analyses):
             study = isa.as_study(draw(np.random.default_rng([arguments.seed, number, analysis])))
             for method in methods:
-                groups = np.arange(len(study.data)) < 8 if method == "permutation" else None
-                tests = [
-                    test(study, method, 199, groups=groups, seed=analysis).statistics.columns
-                    for test in (isc_test, isfc_test)
-                ]
-                rates[method].append(
-                    [np.mean(test["pvalue"] < level) for level in (0.05, 0.001) for test in tests]
-                    + [np.any(test["pvalue_fwer"] <= 0.05) for test in tests]
-                )
+                groups = np.arange(len(study.data)) < 8 if method in GROUP_METHODS else None
+                with isa.workers(1):
+                    tests = [
+                        test(study, method, 199, groups=groups, seed=analysis)
+                        for test in (isa.isc_test, isa.isfc_test)
+                    ]
+                rates[method].append(np.ravel([_rates(t, name == UNRELATED) for t in tests], "F"))
         for method, values in rates.items():
             percent = 100 * np.array(values)
             errors = percent.std(axis=0, ddof=1) / np.sqrt(len(percent))
             cells = [
-                f"{mean:.{digits}f} ± {error:.{digits}f}"
+                "" if np.isnan(mean) else f"{mean:.{digits}f} ± {error:.{digits}f}"
                 for mean, error, digits in zip(
                     percent.mean(axis=0), errors, (1, 1, 2, 2, 0, 0), strict=True
                 )
             ]
             print(f"| {name} | {method} | {' | '.join(cells)} |", flush=True)
+    if data_folder() is not None:
+        luck_of_the_set()
 
 
 if __name__ == "__main__":

@@ -44,7 +44,8 @@ def test_conditions_with_the_same_edges_do_not_differ(n_subjects, censored):
         group = fmri_subjects(n_subjects, 700, 30, n_edges=6, strength=0.4, seed=seed)
         first = np.array(group.subjects)[:, :200]
         first[np.random.default_rng(seed).random(first.shape[:2]) < censored] = np.nan
-        edges = isa.contrast_conditions(list(first), [s[200:] for s in group.subjects]).edges
+        second = [s[200:] for s in group.subjects]
+        edges = isa.contrast_conditions(list(first), second, population=False).edges
         everywhere.append(edges.pvalue)
         at_edges += list(edges.zscore[group.edges])
     assert 0.037 < np.mean(np.array(everywhere) < 0.05) < 0.06

@@ -31,7 +31,7 @@ def command(text):
 def test_scenes(subjects):
     saved = command("scenes data --task film --tr 2 --events events.tsv --column place")
     expected = isa.analyze_scenes([s[:200] for s in subjects], "events.tsv", "place", tr=2)
-    assert set(saved.tests) == {"scene:in", "scene:out"}
+    assert set(saved.tests) == set(expected.tests) >= {"scene:in", "scene:out"}
     np.testing.assert_allclose(saved.tests["scene:in"].qvalue, expected.tests["scene:in"].qvalue)
 
 
