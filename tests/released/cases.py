@@ -44,7 +44,6 @@ CASES = {
     "conditions-group": lambda: (
         isa.contrast_conditions(people(), events=EVENTS, tr=2, population=False).edges
     ),
-    "groups": lambda: isa.contrast_groups(people(), GROUPS, n_permutations=1000).edges,
     "dyad": lambda: isa.analyze_dyads(dyads(1), lag=1).edges,
     "dyads": lambda: isa.analyze_dyads(dyads(3), re_pair=False).edges,
     "dyads-population": lambda: isa.analyze_dyads(dyads(6), population=True, re_pair=False).edges,

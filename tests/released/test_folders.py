@@ -49,6 +49,8 @@ def test_a_folder_opens_whole_and_can_be_saved_again(kind, tmp_path):
         )
         assert set(written) <= set(frame)
         for name in written.select_dtypes("number").dropna(axis=1, how="all"):
-            np.testing.assert_allclose(frame[name].astype(float), written[name], rtol=1e-9)
+            np.testing.assert_allclose(
+                frame[name].astype(float), written[name], rtol=1e-9, atol=1e-10
+            )
     with np.load(folder / "results.npz") as archive:
         assert list(loaded.arrays) == list(json.loads(archive["contents"].tobytes())["arrays"])

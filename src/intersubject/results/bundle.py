@@ -35,7 +35,12 @@ class Question(Saved, tag="one-test"):
 
     def headline(self, results: "Results") -> str:
         """Return the finding in a few words."""
-        return results.edges.record.headline(results.edges.n_significant, results.edges.unit)
+        lead = (
+            results.coupling
+            if results.coupling and results.coupling.n_significant
+            else results.edges
+        )
+        return lead.record.headline(lead.n_significant, lead.unit)
 
     def findings(self, results: "Results") -> Iterator[str]:
         """Yield paragraphs on what was found beyond the main test."""

@@ -18,6 +18,10 @@ FIT_ROUNDS, FIT_TOLERANCE = 30, 0.003
 """The signal variances are fitted until no region's precision is off by more than this share.
 That is a tenth of its sampling error in an hour's recording."""
 
+MOST_FOR_FIT_ERROR, MOST_ABSORBED = 64, 0.5
+"""Up to this many regions, the variance allows for the fit of those, by up to this share. Among
+more the share is a percent or two, and finding it takes the fourth power of their number."""
+
 REFERENCED_PRECISION = 1.3
 """A common signal counts as removed if 1ᵀC_r⁻¹1 / p is above this. Uncorrelated regions give 1, raw
 fMRI 0.1 to 0.3, and an average reference or global-signal regression of the regions hundreds."""
@@ -44,7 +48,7 @@ LARGEST_LOADINGS = 3.0
 NEGLIGIBLE_REMAINDER = 0.5
 """If even that adds under this many standard errors to a pair, it is not looked for."""
 
-FACTOR_EVIDENCE, FACTOR_ROUNDS = 1.9, 10
+FACTOR_EVIDENCE, FACTOR_ROUNDS = 2.1, 10
 """The leading eigenvalue of z, over √p, from which it is removed, and the rounds of its fit."""
 
 WEIGHTED_FROM = 1000

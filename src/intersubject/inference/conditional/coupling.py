@@ -17,7 +17,7 @@ takes the bias of inverting out of κ. Its variance over time is
 The first factor is the Hadamard estimator (Dobriban and Su, arXiv:1807.00347), for the hat matrix
 H and the residuals' power v at each frequency. For even spectra it is Fisher's 1 / (n − a). Then f
 is the overlap in time, q_j the share of noise in region j's residual, and b allows for subjects who
-dominate a region. The last term is the error of C_r.
+dominate a region. The last term is the error of C_r. Among few regions, fitting D lowers it a little.
 """
 
 from dataclasses import replace
@@ -93,6 +93,8 @@ def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
         mean.regression.filtered(bands.mean_rows), variables, bands.present
     )
     variance *= plain.overlap.in_time(model.pairs) * (1 + np.outer(shares, shares) * (of_noise - 1))
+    if len(signal) <= limits.MOST_FOR_FIT_ERROR:
+        variance *= 1 - np.mean(signal > 0) * _absorbed_share(np.nan_to_num(-null.partial))
     with np.errstate(divide="ignore", invalid="ignore"):
         estimate = np.arctanh(mean.partial) - np.arctanh(null.partial)
     np.fill_diagonal(estimate, np.nan)
@@ -174,6 +176,19 @@ def _independent_signals(
         own = np.where(rates.diagonal() > 0, rates.diagonal(), np.inf)
         signal = (signal + shortfall / own / ((1 / own) @ rates).clip(1)).clip(0)
     return null, signal
+
+
+def _absorbed_share(precision: Floats) -> Floats:
+    """Return the share of each κ's variance that fitting D takes away, given P scaled to R.
+
+    An entry of an inverse Wishart matrix has the variance 1 + R_jk², and 2 vᵀ(R ∘ R)⁻¹v of that goes
+    with the diagonal, where v_l = R_jl R_kl. Fisher's variance is (1 − R_jk²)² on this scale.
+    """
+    products = precision[:, None] * precision
+    explained = 2 * np.vecdot(products @ np.linalg.pinv(precision**2, hermitian=True), products)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        left = (1 + precision**2 - explained) / (1 - precision**2) ** 2
+    return np.nan_to_num(1 - left).clip(0, limits.MOST_ABSORBED)
 
 
 def _hadamard_variance(

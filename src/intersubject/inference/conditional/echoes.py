@@ -84,10 +84,12 @@ def _common_remainder(estimate: Floats, stderr: Floats, most: Floats) -> Floats:
     """
     bound, gaps = np.nan_to_num(most / stderr), np.isnan(estimate)
     zscores = np.nan_to_num(estimate / stderr).clip(-bound - 2, bound + 2)
+    edge = limits.FACTOR_EVIDENCE * np.sqrt(len(zscores))
     for step in range(limits.FACTOR_ROUNDS):
         sizes, vectors = np.linalg.eigh(zscores)
-        if not step and sizes[-1] < limits.FACTOR_EVIDENCE * np.sqrt(len(zscores)):
+        if not step and sizes[-1] < edge:
             return np.zeros_like(estimate)
         factor = (sizes[-1] * np.outer(vectors[:, -1], vectors[:, -1])).clip(-bound, bound)
         zscores[gaps] = factor[gaps]
-    return np.nan_to_num(factor * stderr)
+    # Noise raises the leading eigenvalue, and this is the best that can be kept of it.
+    return np.nan_to_num(factor * stderr) * np.sqrt(max(1 - (edge / sizes[-1]) ** 2, 0))

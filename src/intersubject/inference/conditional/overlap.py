@@ -1,8 +1,8 @@
 """How much an edge's variance grows because its two residuals are loud in the same rows.
 
-Whitening evens out the average region. What is left differs between regions and over time. For
-independent unit residuals u and v, whose rows have the variances uₜ² and vₜ², the product Σₜ uₜvₜ has
-the variance Σₜ uₜ² vₜ². That is 1 / ν for even rows, so it grows by the overlap
+Whitening evens out the average region. What is left differs between regions and over time. Take
+independent unit residuals u and v, whose rows have the variances uₜ² and vₜ². Their product has the
+variance Σₜ uₜ² vₜ². That is 1 / ν for even rows, so it grows by the overlap
 
     O = ν Σₜ uₜ² vₜ² / mₜ,
 
@@ -116,7 +116,7 @@ class Overlap:
     ) -> float:
         """Return what nearby rows that covary in both residuals add to O_time.
 
-        That is 2ν Σ_l Σₜ (uₜ uₜ₊ₗ)(vₜ vₜ₊ₗ) / √(mₜ mₜ₊ₗ) over the lags l, as in Newey and West (1987).
+        That is 2ν Σ_l Σₜ (uₜ uₜ₊ₗ)(vₜ vₜ₊ₗ) / √(mₜ mₜ₊ₗ) over lags l (Newey and West, 1987).
         """
         dof, gain = free.sum(), 0.0
         sides = [residuals[:, nodes] for nodes in self._sample]

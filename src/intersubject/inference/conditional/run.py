@@ -44,7 +44,8 @@ class Facts:
         conditioning = screened.tested.conditioning
         regions = int(conditioning.active.sum())
         sizes = {"regions": regions, "components": max(conditioning.size - regions, 0)}
-        return cls({"mode": screened.mode, **sizes}, screened.widening, screened.tested.dof)
+        mode = "full" if conditioning.active.all() else screened.mode
+        return cls({"mode": mode, **sizes}, screened.widening, screened.tested.dof)
 
 
 class ConditionalFit(NamedTuple):

@@ -28,7 +28,7 @@ DIFFERENCE = Effect(
 )
 GROUP_COLUMNS = {
     "distance": "millimetres between the regions' centres; smoothing couples near neighbours",
-    "leave_one_out": "the share of subjects without whom the finding would still be significant",
+    "leave_one_out": "the share of analyses, each without one subject, that would still find it",
 }
 
 

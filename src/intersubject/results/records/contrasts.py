@@ -34,6 +34,17 @@ class Scenes(ByEvents, tag="scenes"):
     def title(self, results: Results) -> str:
         return "Inter-subject analysis by scene"
 
+    def headline(self, results: Results) -> str:
+        scenes, compared = results.tables["scenes"], results.tables.get("scene_differences")
+        if compared is not None:
+            names = " and ".join(map(str, scenes["scene"][scenes["tested"]]))
+            differ = compared.filter(like="n_").to_numpy().any()
+            return f"The scenes {names} {'differ' if differ else 'do not differ significantly'}"
+        coupled = "n_couplings" in scenes and scenes["n_couplings"].any()
+        unit, column = ("Couplings", "n_couplings") if coupled else ("Edges", "n_significant")
+        tested = counted(scenes["tested"].sum(), "scene")
+        return f"{unit} were found in {(scenes[column] > 0).sum() or 'none'} of {tested}"
+
     def findings(self, results: Results) -> Iterator[str]:
         scenes = results.tables["scenes"]
         yield (
@@ -78,14 +89,6 @@ class Conditions(ByEvents, tag="conditions"):
     analysis: str = "contrast"
     between: list[str]
     condition_rows: list[int]
-
-    def headline(self, results: Results) -> str:
-        lead = (
-            results.coupling
-            if results.coupling and results.coupling.n_significant
-            else results.edges
-        )
-        return lead.record.headline(lead.n_significant, lead.unit)
 
 
 @dataclass(frozen=True, kw_only=True)

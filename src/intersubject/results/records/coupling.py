@@ -81,8 +81,7 @@ class Coupling(Whitened, tag="coupling"):
             "subjects' own covariance, in Fisher's z."
         )
         if self.band_weighted:
-            yield "At frequencies without shared signal, that own covariance stood in for the "
-            "mean's."
+            yield "Where frequencies held no shared signal, it stood in for the mean's covariance."
         if self.referenced:
             yield "A common signal had been removed, so only contrasts between regions were used."
         yield "What strong couplings imply for neighbouring pairs was discounted."

@@ -40,10 +40,8 @@ class Links(Question, tag="links"):
         if n_found := level.coupling.n_significant:
             return f"The stimulus couples {counted(n_found, 'pair')} of {self.parts}s"
         if same := level.summary["kinds"]["same-region"]:
-            verb = "follows" if same == 1 else "follow"
-            return (
-                f"No coupling was found; {counted(same, self.parts)} {verb} the stimulus directly"
-            )
+            return "No coupling was found, but people share the response of "
+            f"{counted(same, self.parts)}"
         return f"No coupling between {self.parts}s was found"
 
     def findings(self, results: Results) -> Iterator[str]:
@@ -59,12 +57,17 @@ class Links(Question, tag="links"):
             f"{coupling.n_significant or 'none'} {'is' if coupling.n_significant < 2 else 'are'} "
             f"coupled at {coupling.error_rate}.{_stability(coupling)}"
         )
-        yield (
-            f"At the same rate, {counted(kinds['same-region'], self.parts)} had an edge with the "
-            f"same {self.parts} in other people. Counted apart are "
-            f"{counted(kinds['intrinsic'], 'intrinsic edge')}, which connections within each brain "
-            "can account for, and which are no evidence of coupling."
-        )
+        if same := kinds["same-region"]:
+            yield (
+                f"At the same rate, {counted(same, self.parts)} had an edge with the same "
+                f"{self.parts} in other people."
+            )
+        if intrinsic := kinds["intrinsic"]:
+            yield (
+                f"Connections within each brain can account for "
+                f"{counted(intrinsic, 'further edge')}"
+                ". Such intrinsic edges are no evidence of coupling."
+            )
         if not coupling.n_significant:
             yield from self._obstacles(results, coupling)
 
