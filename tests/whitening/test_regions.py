@@ -7,6 +7,7 @@ import intersubject as isa
 from intersubject.moments.group import GroupMoments
 from intersubject.pipeline.design import GROUP
 from intersubject.pipeline.prepare import prepare
+from intersubject.simulate.fmri import filter_rows
 from intersubject.whitening.dilution import gap_correction
 from intersubject.whitening.missing import complete_regions
 
@@ -98,3 +99,15 @@ def test_the_correction_for_gaps_is_exact_for_known_covariances(n_subjects, reta
     factor = gap_correction(drop, np.full((6, 6), 9.0), ratio, grams, retained, n_subjects)
     _, of_mean, of_noise = moments(1)
     np.testing.assert_allclose(drop * factor, of_noise - of_mean, rtol=1e-6)
+
+
+@pytest.mark.parametrize("burst", [3, 12])
+@pytest.mark.parametrize("slow", [False, True])
+def test_censoring_a_quarter_of_the_rows_leaves_estimates_as_they_were(slow, burst):
+    rng = np.random.default_rng(0)
+    signal = filter_rows(rng.normal(size=(1200, 12)), 0.7, (0, 0.04) if slow else None)
+    whole = 0.5 * signal + filter_rows(rng.normal(size=(8, 1200, 12)), 0.7)
+    censored = whole.copy()
+    censored[np.repeat(rng.random((8, 1200 // burst)) < 0.25, burst, axis=1)] = np.nan
+    before, after = (np.trace(isa.infer_group_edges(list(x)).estimate) for x in (whole, censored))
+    assert after == pytest.approx(before, rel=0.06)

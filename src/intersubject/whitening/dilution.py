@@ -14,6 +14,21 @@ from intersubject.arrays import Floats
 from intersubject.thresholds import whitening as limits
 
 
+def surviving_share(lost: Floats, weights: Floats, agreements: Floats | None) -> float:
+    """Return ρ, given the share l of each frequency that a subject loses, and its weight w.
+
+    Filling restores slow waves best, and a film's signal s is slow. Products of two subjects keep
+    (1 − l)² and a subject's variance 1 − l, so once regions are scaled again
+
+        ρ = [Σ w s (1 − l)² / Σ w s] / [Σ w (1 − l) / Σ w].
+
+    The `agreements` are ∝ s (1 − l). Without them, s is taken to be even.
+    """
+    left = (1 - lost).clip(limits.LEAST_PRESENT)
+    signal = weights if agreements is None else weights * agreements.clip(0) / left
+    return min(float(np.average(left**2, weights=signal) / np.average(left, weights=weights)), 1.0)
+
+
 def gap_correction(
     drop: Floats,
     zscore: Floats,

@@ -61,7 +61,7 @@ class SegmentSpectra:
         keep: Which frequencies hold information.
         band: The frequencies up to the last one kept. Their inverse transform resamples time.
         gain: P(f)^−½, which whitens the band, and is zero where a frequency is not kept.
-        lost: How many of the kept rows the average subject loses to gaps of their own.
+        lost: The share of each frequency that the average subject loses to gaps of their own.
     """
 
     def __init__(self, series: Sequence[Floats], missing: Flags, segments: list[Segment]) -> None:
@@ -89,7 +89,11 @@ class SegmentSpectra:
         if self.keep.any():
             self.gain[self.keep[self.band]] = spectrum.smooth(self.power[self.keep], window) ** -0.5
         separate = 1 - self._common_gaps.mean() / own_gaps.mean() if own_gaps.any() else 0.0
-        self.lost = float(separate * lost[self.keep].sum() * len(segments))
+        self.lost = separate * lost
+
+    def of_rows(self, values: Floats) -> Floats:
+        """Repeat the values of the kept frequencies for each segment."""
+        return np.tile(values[self.keep], len(self.segments))
 
     def nuisance(self, position: int) -> Floats:
         """Return the whitened directions of one segment that hold slow curves, or no data."""

@@ -93,18 +93,18 @@ def equally_censored(rows: Rows, present: Flags, parts: Sequence[Flags]) -> Rows
     overall = _gap_effects(present)
     if overall[0] == 0:
         return rows
-    # Gaps cost less than their share where a filter left spare rows, or if given to everyone.
-    cost = min((1 - rows.retained) / overall[0], 1.0)
-    retained, variance = 1 - cost * np.array([_gap_effects(present[:, part]) for part in parts]).T
+    # Gaps cost less than their share where filling restores them, or if given to everyone.
+    costs = np.minimum(np.divide([1 - rows.retained, rows.lost_variance], overall), 1)
+    retained, variance = (1 - costs * [_gap_effects(present[:, part]) for part in parts]).T
     gains = np.ones((len(rows.data), len(rows.times)))
     draws = np.random.default_rng(0).random(gains.shape)
     for part, share, left in zip(parts, retained.min() / retained, variance, strict=True):
         inside = _at_rows(part, rows)
-        rescale = np.sqrt((1 - cost * overall[1]) / (left * share))
+        rescale = np.sqrt((1 - costs[1] * overall[1]) / (left * share))
         gains[:, inside] = (draws[:, inside] < share) * rescale
     data = [s * gain[:, None].astype(s.dtype) for s, gain in zip(rows.data, gains, strict=True)]
     return replace(
-        rows, data=data, retained=rows.retained * retained.min() / (1 - cost * overall[0])
+        rows, data=data, retained=rows.retained * retained.min() / (1 - costs[0] * overall[0])
     )
 
 

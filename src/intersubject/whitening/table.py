@@ -27,6 +27,7 @@ class Rows:
         retained: The share of covariance between subjects that survives their separate gaps.
         counts: What became of the time points.
         spectrum: `frequency`, `power`, `kept` and `weight` in the longest segments.
+        lost_variance: The share of a subject's variance that went to gaps of their own.
     """
 
     data: list[Floats]
@@ -38,6 +39,7 @@ class Rows:
     retained: float
     counts: dict[str, int]
     spectrum: dict[str, np.ndarray] = field(default_factory=dict)
+    lost_variance: float = 0.0
 
     @property
     def dof(self) -> int:

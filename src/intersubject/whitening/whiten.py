@@ -19,6 +19,7 @@ from intersubject.arrays import Flags, Floats, Indices, canonical_order, run_sli
 from intersubject.errors import NoValidTestError
 from intersubject.thresholds import whitening as limits
 from intersubject.whitening import band
+from intersubject.whitening.dilution import surviving_share
 from intersubject.whitening.robust import damp_loud_rows, project_out, scale_columns
 from intersubject.whitening.segments import SegmentSpectra, find_segments, invert
 from intersubject.whitening.spectrum import CommonRegions, common_columns
@@ -58,7 +59,7 @@ def series_rows(
     del series
     _require_rows(sum(int(stack.keep.sum()) * len(stack.segments) for stack in stacks), counts)
 
-    weights = _band_weights(stacks, common if weighted else None)
+    weights, through_gaps, lost = _band_weights(stacks, common if weighted else None)
     pieces = [piece for pair in zip(stacks, weights, strict=True) for piece in _whiten(*pair)]
     pieces.sort(key=lambda piece: piece.times[0])
     rows = [np.concatenate(parts) for parts in zip(*(piece.data for piece in pieces), strict=True)]
@@ -66,13 +67,14 @@ def series_rows(
         np.concatenate([piece[column] for piece in pieces]) for column in range(3)
     )
     nuisance, retained = _finish(rows, [piece.nuisance for piece in pieces], counts)
-    retained *= 1 - sum(stack.lost for stack in stacks) / counts["kept"]
+    retained *= through_gaps
     longest = stacks[-1]
     spectrum = {"frequency": longest.frequencies, "power": longest.power, "kept": longest.keep}
     spectrum["weight"] = np.zeros(len(longest.keep))
     spectrum["weight"][longest.band] = weights[-1] * (longest.gain > 0)
+    counts |= cuts
     return Rows(
-        rows, order, nuisance, times, frequencies, row_weights, retained, counts | cuts, spectrum
+        rows, order, nuisance, times, frequencies, row_weights, retained, counts, spectrum, lost
     )
 
 
@@ -140,21 +142,22 @@ def _require_rows(n_rows: int, counts: dict[str, int]) -> None:
         )
 
 
-def _band_weights(stacks: list[SegmentSpectra], common: CommonRegions | None) -> list[Floats]:
-    """Return each stack's weights for its band."""
-    if common is None:
-        return [np.ones(len(stack.gain)) for stack in stacks]
-    agreements = [
-        band.agreement(common_columns(stack.coefficients, common))[:, stack.keep]
-        for stack in stacks
-    ]
-    frequencies = np.concatenate(
-        [np.tile(stack.frequencies[stack.keep], len(stack.segments)) for stack in stacks]
-    )
-    weights = band.frequency_weights(frequencies, np.concatenate(agreements, axis=None))
+def _band_weights(
+    stacks: list[SegmentSpectra], common: CommonRegions | None
+) -> tuple[list[Floats], float, float]:
+    """Return each stack's weights, the share of signal that gaps leave, and the variance lost."""
+    frequencies = np.concatenate([stack.of_rows(stack.frequencies) for stack in stacks])
+    lost = np.concatenate([stack.of_rows(stack.lost) for stack in stacks])
+    weights, agreements = np.ones(len(lost)), None
+    if common is not None:
+        parts = [band.agreement(common_columns(s.coefficients, common))[:, s.keep] for s in stacks]
+        agreements = np.concatenate(parts, axis=None)
+        weights = band.frequency_weights(frequencies, agreements)
     order = np.argsort(frequencies, kind="stable")
     curve = frequencies[order], weights[order]
-    return [np.interp(stack.frequencies[stack.band], *curve) for stack in stacks]
+    share = surviving_share(lost, weights, agreements if np.ptp(weights) else None)
+    by_stack = [np.interp(stack.frequencies[stack.band], *curve) for stack in stacks]
+    return by_stack, share, float(np.average(lost, weights=weights))
 
 
 def _whiten(stack: SegmentSpectra, weights: Floats) -> list[_WhitenedSegment]:
