@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from intersubject.cli.summary import summary_lines
-from intersubject.report import blocks, dataset, findings, layout
+from intersubject.report import blocks, dataset, findings, highlights, layout
 from intersubject.report.cautions import cautions
 from intersubject.report.explorer import explorer_of
 from intersubject.report.ledger import quality_tables
@@ -29,7 +29,7 @@ def with_summary(results, **entries):
 
 def test_findings_are_named_and_placed_and_leave_out_intrinsic_edges():
     results = crowded()
-    different, same = findings.largest(results).values()
+    different, same = highlights.largest(results).values()
     assert [item.regions for item in different] == [
         "Atlas_LH_Vis_1 with Atlas_LH_Vis_10",
         "Atlas_LH_Vis_12 with Atlas_LH_Vis_120",
@@ -44,7 +44,7 @@ def test_the_largest_effect_comes_first_whatever_its_p_value():
     edges.statistics.effect[edges.statistics.zscore == 10] = -0.9
     assert edges.head(1)["region_a"][0] == "r0"
     assert table_of(edges)["region A"][:3].tolist() == ["r2", "r0", "r1"]
-    assert next(iter(findings.largest(results_of(edges)).values()))[0].regions == "r2 with r3"
+    assert next(iter(highlights.largest(results_of(edges)).values()))[0].regions == "r2 with r3"
 
 
 def test_an_effect_lies_within_its_own_interval_and_negative_ones_are_explained():
@@ -147,6 +147,6 @@ def test_a_command_ends_with_the_answer_first():
 def test_a_models_other_terms_are_named_and_its_first_is_not_shown_twice():
     age, kin = (edges_from(np.array(z), method="phase") for z in ([0.1, 0.2], [0.3, 9.0]))
     results = results_of(age, tests={"age": replace(age), "age:kin": kin})
-    assert [*findings.largest(results)] == ["Largest effects of age:kin, by leave-one-out ISC"]
+    assert [*highlights.largest(results)] == ["Largest effects of age:kin, by leave-one-out ISC"]
     (further,) = (part for part in layout.sections_of(results) if part.key == "tests")
     assert [block.title for block in further.blocks] == ["age:kin"]

@@ -1,6 +1,6 @@
 """The few lines that a command ends with."""
 
-from intersubject.report import dataset, findings
+from intersubject.report import dataset, findings, highlights
 from intersubject.report.cautions import cautions
 from intersubject.report.ranking import peers
 from intersubject.results.bundle import Results
@@ -12,7 +12,7 @@ _MOST_TESTS = 20
 def summary_lines(results: Results) -> list[str]:
     """Return the answer, what it rests on, and what the user should check."""
     lines = [results.question.headline(results), *findings.paragraphs(results)]
-    largest = findings.largest(results)
+    largest = highlights.largest(results)
     if not largest and (sensitivity := findings.sensitivity(results)):
         lines.append(sensitivity)
     for heading, found in largest.items():

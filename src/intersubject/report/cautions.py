@@ -9,7 +9,7 @@ import pandas as pd
 from intersubject.report.dataset import folder_remover
 from intersubject.report.ranking import levels, main_tests
 from intersubject.results.bundle import Results
-from intersubject.wording import first_few
+from intersubject.wording import counted, first_few
 
 _SHIFTED = "seems shifted"
 
@@ -81,5 +81,7 @@ def _left_out(results: Results) -> Iterator[Caution]:
         yield Caution(text, advice, "--keep-lines", "keep_lines=True")
     for what in ("subject", "dyad", "run", "scene", "region"):
         if left := names.get(what):
-            text = f"Left out in whole or in part, {len(left):,} {what}{'s' * (len(left) > 1)}: "
+            # A region that only some subjects lack may still be tested in the others.
+            text = f"Left out{' of some or all subjects' * (what == 'region')}: "
+            text += f"{counted(len(left), what)}, namely "
             yield Caution(f"{text}{first_few(left, 12)}.", "The report's quality checks say why.")

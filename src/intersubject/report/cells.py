@@ -97,7 +97,7 @@ def as_text(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     if value.is_integer() or abs(value) >= 100:
-        return f"{value:.0f}"
+        return f"{value:z.0f}"
     if abs(value) > 0.1 and abs(value - round(value, 1)) < 1e-9:
         return f"{value:.1f}"
     if abs(value) < 0.001:

@@ -27,7 +27,9 @@ def dataset_name(results: Results) -> str:
         next((part for part in path.parts[-2::-1] if not _UNINFORMATIVE.fullmatch(part)), "")
         for path in paths
     )
-    names = [folder for folder, _ in folders.most_common(1) if folder]
+    names = [
+        folder for folder, _ in folders.most_common(1) if folder and folder != entities.get("task")
+    ]
     names += [f"{word} {entities[key]}" for key, word in _ENTITIES.items() if entities.get(key)]
     return ", ".join(names)
 

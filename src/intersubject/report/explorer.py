@@ -59,7 +59,7 @@ def explorer_of(tests: Tests) -> Explorer:
     listed = np.concatenate([_listed(frame, most) for frame in frames.values()])
     frame = whole[listed].reset_index(drop=True)
     details = region_details(tests.regions)
-    frame = _arranged(frame, first, details["network"], tests.by)
+    frame = _arranged(frame, first, details, tests.by)
     headings = dict(zip(interval_columns(first), ("95% low", "95% high"), strict=True))
     headings |= {end: heading(end).replace("region", first.record.node) for end in ends}
     table = Table("", frame, headings=headings | {effect.column: effect.name})
@@ -90,12 +90,17 @@ def _listed(frame: pd.DataFrame, most: int) -> np.ndarray:
     return (np.arange(len(frame)) < most) | ~frame["significant"].to_numpy(bool)
 
 
-def _arranged(frame: pd.DataFrame, edges: Edges, networks: pd.Series, by: str) -> pd.DataFrame:
+def _arranged(frame: pd.DataFrame, edges: Edges, details: pd.DataFrame, by: str) -> pd.DataFrame:
     """Put first what a phone has room for, and drop what is empty or on another scale."""
     ends, effect = end_columns(edges), edges.record.effect.column
-    known = [networks.astype(object).reindex(frame[end]).fillna("").map(str) for end in ends]
+    known = [
+        details["network"].astype(object).reindex(frame[end]).fillna("").map(str) for end in ends
+    ]
     if any(side.any() for side in known):
         frame["network" + "s" * (len(ends) > 1)] = list(map(" – ".join, zip(*known, strict=True)))
+    if len(ends) == 1:
+        places = details[["x", "y", "z"]].astype(float).round().add_suffix(" (mm)")
+        frame = frame.join(places, on=ends[0])
     frame = frame.round({"distance": 0})
     front = [*ends, by, *edges.statistics.axes, effect, *interval_columns(edges), "z", "p", "q"]
     unused = {"estimate", "ci_low", "ci_high", "significant", *front}

@@ -7,14 +7,15 @@ import pandas as pd
 
 from intersubject.report import charts, findings
 from intersubject.report.blocks import Block, Section, Table, Tests
-from intersubject.report.dataset import side_names
+from intersubject.report.dataset import regions_tested, side_names
+from intersubject.report.families import family_sections
 from intersubject.report.ledger import quality_tables
 from intersubject.report.ranking import (
-    further_tests,
     levels,
     main_tests,
     network_counts,
     node_of,
+    pointwise,
     region_details,
 )
 from intersubject.report.sections import added_sections
@@ -26,20 +27,6 @@ _MOST_PARTS = 80
 _CENTRES = (
     "On a brain each {} is drawn at its centre, which is near the midline if it spans both "
     "hemispheres. Choose a row to see all that its ends cover."
-)
-_SCENE_FAMILIES = {
-    "coupling-contrast": ("Couplings that differ", "contrast"),
-    "contrast": ("Edges that differ", "contrast"),
-    "coupling": ("Couplings in each scene", "scene"),
-    "scene": ("Edges in each scene", "scene"),
-}
-_COUNTS_ARE_NO_TEST = (
-    "Counts are not a comparison. A longer scene gives more findings, and an edge that passes in "
-    "one scene and not in another need not differ between them."
-)
-_NOT_COMPARED = (
-    " These results hold no test of differences, so they cannot tell whether the scenes differ. "
-    "A contrast of the two conditions tests that."
 )
 
 
@@ -66,7 +53,7 @@ def _standard(results: Results, added: list[Section]) -> Iterator[Section]:
     title = _title(first, leading, results)
     yield Section("findings", title, list(_test_blocks(results, first, leading)))
     yield Section("networks", "Networks", list(_networks(first, leading)))
-    yield from _further_tests(results, added)
+    yield from family_sections(results, added)
     if leading is not first.edges:
         blocks = [findings.outcome(first, first.edges), *_test_blocks(results, first, first.edges)]
         yield Section("edges", _title(first, first.edges, results), blocks)
@@ -75,7 +62,7 @@ def _standard(results: Results, added: list[Section]) -> Iterator[Section]:
     ]
     yield Section("overview", "Overview", [*overview, *charts.correlation_chart(first)])
     for level in others:
-        title = "Single regions" if level is results else f"{node_of(level).capitalize()}s"
+        title = ("single " * (level is results) + regions_tested(level)[1]).capitalize()
         yield Section("level", title, list(_other_level(level, results)))
     checks = [*charts.quality_charts(results, leading), *quality_tables(results)]
     yield Section("quality", "Quality checks", checks)
@@ -90,13 +77,14 @@ def _test_blocks(results: Results, level: Results, edges: Edges) -> Iterator[Blo
     meaning = [*edges.record.meaning(), *findings.negatives(edges)]
     if (sides := side_names(level)) and sides != ["a", "b"]:
         meaning.append("In the table, A is {} and B is {}.".format(*sides))
-    if level is results.coarse and edges is main_tests(level)[0]:
+    drawn = edges.n_significant and region_details(level.tables.get("regions"))["x"].notna().any()
+    if drawn and level is results.coarse and edges is main_tests(level)[0]:
         meaning.append(_CENTRES.format(node_of(level)))
     if meaning:
         yield " ".join(meaning)
     yield Tests("", edges, _regions(results, level))
     if edges is main_tests(level)[0]:
-        yield from _members(level)
+        yield from _members(results, level)
 
 
 def _regions(results: Results, level: Results) -> pd.DataFrame | None:
@@ -113,8 +101,8 @@ def _regions(results: Results, level: Results) -> pd.DataFrame | None:
     return regions.assign(parts=[parts.get(name) for name in regions["region"]])
 
 
-def _members(level: Results) -> Iterator[Table]:
-    if "members" in level.tables:
+def _members(results: Results, level: Results) -> Iterator[Table]:
+    if "members" in level.tables and not pointwise(results):
         regions = level.tables["members"].groupby("cluster", sort=False, observed=True)["region"]
         table = regions.agg(size="size", regions=lambda names: first_few(names, 20))
         yield Table("What each cluster holds", table.reset_index(), folded=True)
@@ -122,13 +110,16 @@ def _members(level: Results) -> Iterator[Table]:
 
 def _other_level(level: Results, results: Results) -> Iterator[Block]:
     yield "The same data at another resolution, with an error rate of its own for each test."
+    explained = [type(edges.record) for edges in main_tests(levels(results)[0])]
+    new = [edges.record for edges in main_tests(level) if type(edges.record) not in explained]
+    yield from filter(None, (" ".join(record.meaning()) for record in new))
     for edges in main_tests(level):
         title = _title(level, edges, results)
         if edges.n_significant:
             yield Tests(title, edges, _regions(results, level))
         else:
             yield f"{title}: {findings.outcome(level, edges)}"
-    yield from _members(level)
+    yield from _members(results, level)
 
 
 def _networks(level: Results, edges: Edges) -> Iterator[Block]:
@@ -139,58 +130,3 @@ def _networks(level: Results, edges: Edges) -> Iterator[Block]:
         shown = found.drop(columns="p_fwer" if edges.fwer is None else "q")
         headings = {"n_significant": "found", "expected": "by chance", "significant": "passes"}
         yield Table("Counts against chance", shown, "Grey rows are not significant.", headings)
-
-
-def _further_tests(results: Results, added: list[Section]) -> Iterator[Section]:
-    """Yield a section for each family of tests named `FAMILY:NAME`, and one for all others."""
-    shown = [
-        edges
-        for section in added
-        for block in section.blocks
-        if isinstance(block, Tests)
-        for edges in block.members.values()
-    ]
-    families = {
-        family: unshown
-        for family, tests in further_tests(results).items()
-        if (unshown := {name: edges for name, edges in tests.items() if edges not in shown})
-    }
-    regions = results.tables.get("regions")
-    yield Section("scenes", "Scenes", list(_scenes(results, families)))
-    lags = results.tables.get("lags", ())
-    blocks: dict[str, list[Block]] = {"contrast": [], "lag": []}
-    if len(lags):
-        blocks["lag"] += [charts.lag_chart(lags), Table("Each lag", lags)]
-    single = families.pop("", {})
-    for family, tests in families.items():
-        blocks.setdefault(family, []).append(Tests("", tests, regions, family))
-    for family, parts in blocks.items():
-        yield Section(f"{family}s", f"{family.capitalize()}s", parts)
-    yield Section("tests", "Further tests", list(_single_tests(results, single)))
-
-
-def _single_tests(results: Results, tests: dict[str, Edges]) -> Iterator[Block]:
-    regions = results.tables.get("regions")
-    for name, edges in tests.items():
-        if not edges.n_significant:
-            yield f"{name}: {findings.outcome(results, edges)}"
-    yield from (Tests(name, edges, regions) for name, edges in tests.items() if edges.n_significant)
-
-
-def _scenes(results: Results, families: dict[str, dict[str, Edges]]) -> Iterator[Block]:
-    """Yield the scenes' blocks, differences first, and take their tests out of `families`."""
-    if "scene" not in families:
-        return
-    compared = len(results.tables.get("scene_differences", ())) > 0
-    yield _COUNTS_ARE_NO_TEST + _NOT_COMPARED * (not compared)
-    if compared:
-        headings = {"n_couplings": "couplings that differ", "n_edges": "edges that differ"}
-        yield Table("Do the scenes differ?", results.tables["scene_differences"], headings=headings)
-    if "scenes" in results.tables:
-        scenes = results.tables["scenes"].dropna(axis="columns", how="all")
-        headings = {"rows": "independent time points", "n_significant": "edges"}
-        yield Table("Each scene", scenes, headings=headings | {"n_couplings": "couplings"})
-    for family, (title, by) in _SCENE_FAMILIES.items():
-        tests = families.pop(family, {})
-        if any(edges.n_significant for edges in tests.values()):
-            yield Tests(title, tests, results.tables.get("regions"), by)

@@ -31,7 +31,7 @@ def describe_methods(results: Results) -> tuple[list[str], list[str]]:
     common = [sentence for sentence in own[0] if sentence in own[1]]
     paragraphs = [" ".join([*_data(results), *common])]
     if results.coarse is not None:
-        for level, sentences in zip((results, results.coarse), own, strict=True):
+        for level, sentences in [(results, own[0]), (results.coarse, own[1])]:
             steps = [step for step in level.summary.get("steps", ()) if step not in paragraphs[0]]
             opening = "Analysis of the {} {}.".format(*dataset.regions_tested(level))
             particular = [sentence for sentence in sentences if sentence not in common]

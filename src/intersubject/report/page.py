@@ -5,7 +5,7 @@ from functools import partial
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from intersubject.plotting.brain import glass_views
-from intersubject.report import blocks, dataset, findings
+from intersubject.report import blocks, dataset, findings, highlights
 from intersubject.report.cautions import cautions
 from intersubject.report.cells import PRINTED_ROWS, grid_of, smallest_p
 from intersubject.report.explorer import explorer_of
@@ -42,7 +42,7 @@ def render_report(results: Results) -> str:
         dataset=dataset.dataset_name(results),
         headline=results.question.headline(results),
         paragraphs=findings.paragraphs(results),
-        largest=findings.largest(results),
+        largest=highlights.largest(results),
         whom=findings.whom(results),
         sensitivity=findings.sensitivity(results),
         facts=dataset.facts(results),
