@@ -60,7 +60,7 @@ CASES = {
     ),
     "groups": (
         lambda s: isa.contrast_groups(s, GROUPS, n_permutations=200),
-        ["old less young", "200 random divisions"],
+        ["old less young", "a group of 4 people like them"],
         ["flipped"],
     ),
     "lags": (lagged, ["most often 1.", "Šidák Z", "talker", "<h2>Lags"], ["jackknife"]),

@@ -150,3 +150,9 @@ def test_a_models_other_terms_are_named_and_its_first_is_not_shown_twice():
     assert [*highlights.largest(results)] == ["Largest effects of age:kin, by leave-one-out ISC"]
     (further,) = (part for part in layout.sections_of(results) if part.key == "tests")
     assert [block.title for block in further.blocks] == ["age:kin"]
+
+
+def test_a_command_gives_each_reason_for_leaving_files_out_in_one_short_line():
+    files = [{"what": "file", "name": f"/far/{n}.tsv", "reason": "not selected"} for n in range(20)]
+    last = summary_lines(with_summary(everything(), dropped=files))[-1]
+    assert last == "Left out (file): 0.tsv, 1.tsv and 18 more: not selected"

@@ -2,11 +2,12 @@
 
 from intersubject.report import dataset, findings, highlights
 from intersubject.report.cautions import cautions
+from intersubject.report.ledger import left_out
 from intersubject.report.ranking import peers
 from intersubject.results.bundle import Results
-from intersubject.wording import counted, first_few
+from intersubject.wording import first_few
 
-_MOST_TESTS = 20
+_MOST_TESTS, _MOST_REASONS = 20, 6
 
 
 def summary_lines(results: Results) -> list[str]:
@@ -25,9 +26,9 @@ def summary_lines(results: Results) -> list[str]:
     for caution in cautions(results):
         option = f" Add: {caution.options}" * bool(caution.options)
         lines.append(f"Check: {caution.text} {caution.advice}".strip() + option)
-    for what in ("file", "column", "rows"):
-        names = dict.fromkeys(i["name"] for i in results.summary["dropped"] if i["what"] == what)
-        if names:
-            label = "rows of" if what == "rows" else f"{counted(len(names), what)}:"
-            lines.append(f"Left out {label} {first_few(names, 20)} (summary.json says why)")
+    # The warnings have named the subjects, runs and regions.
+    others = [entry for entry in left_out(results, 6) if entry[0] in ("file", "column", "rows")]
+    lines += [f"Left out ({what}): {names}: {why}" for what, names, why in others[:_MOST_REASONS]]
+    if len(others) > _MOST_REASONS:
+        lines.append(f"Left out: {len(others) - _MOST_REASONS} more, which summary.json lists")
     return lines

@@ -21,6 +21,23 @@ _ROW_COUNTS = {
 }
 
 
+def left_out(results: Results, limit: int) -> list[tuple[str, str, str]]:
+    """Return what was left out, up to `limit` of its names, and why: one entry for each reason."""
+    names, without_folders = defaultdict(list), folder_remover(results)
+    for item in results.summary.get("dropped") or ():
+        # A file that was left out may lie in a folder that holds no input.
+        name = item["name"].replace("\\", "/").rpartition("/")[2]
+        names[item["what"], item["reason"]].append(name if item["what"] == "file" else item["name"])
+    return [
+        (
+            what,
+            without_folders(first_few(named, 2 if what == "file" else limit)),
+            without_folders(why),
+        )
+        for (what, why), named in names.items()
+    ]
+
+
 def quality_tables(results: Results) -> Iterator[Block]:
     """Yield what became of the rows, what was left out, and the checks of each subject."""
     counts, title = row_counts(results), f"{row_noun(results).capitalize()}s"
@@ -30,15 +47,7 @@ def quality_tables(results: Results) -> Iterator[Block]:
     rows = [(label, round(counts[key])) for key, label in _ROW_COUNTS.items() if counts.get(key)]
     if len(rows) > 1:
         yield from _listing(title, rows, title.lower(), "number")
-    names, without_folders = defaultdict(list), folder_remover(results)
-    for item in results.summary.get("dropped") or ():
-        # A file that was left out may lie in a folder that holds no input.
-        name = item["name"].replace("\\", "/").rpartition("/")[2]
-        names[item["what"], item["reason"]].append(name if item["what"] == "file" else item["name"])
-    dropped = [
-        (what, without_folders(first_few(named, 40)), without_folders(reason))
-        for (what, reason), named in names.items()
-    ]
+    dropped = left_out(results, 40)
     yield from _listing("Left out", dropped, "what", "which", "why")
     if not dropped:
         yield "Nothing is recorded as left out."

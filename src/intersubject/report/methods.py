@@ -27,11 +27,12 @@ def describe_methods(results: Results) -> tuple[list[str], list[str]]:
 
     With two levels, what holds for both comes first, and then what is particular to each.
     """
-    own = [list(dict.fromkeys(_tests(level))) for level in (results, results.coarse or results)]
+    both: list[Results] = [results, results.coarse or results]
+    own = [list(dict.fromkeys(_tests(level))) for level in both]
     common = [sentence for sentence in own[0] if sentence in own[1]]
     paragraphs = [" ".join([*_data(results), *common])]
     if results.coarse is not None:
-        for level, sentences in [(results, own[0]), (results.coarse, own[1])]:
+        for level, sentences in zip(both, own, strict=True):
             steps = [step for step in level.summary.get("steps", ()) if step not in paragraphs[0]]
             opening = "Analysis of the {} {}.".format(*dataset.regions_tested(level))
             particular = [sentence for sentence in sentences if sentence not in common]

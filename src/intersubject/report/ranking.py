@@ -57,11 +57,14 @@ def _same_test(first: Edges, second: Edges) -> bool:
 
 def pointwise(level: Results) -> bool:
     """Return whether regions are single voxels or vertices, whose names are only their places."""
-    return level.geometry is not None and level.geometry.pointwise
+    aligned = "components" in level.tables
+    return level.geometry is not None and level.geometry.pointwise and not aligned
 
 
 def node_of(level: Results) -> str:
     """Return what a level's regions are: regions, clusters, networks or channels."""
+    if "components" in level.tables:
+        return "component"
     parts = level.question.parts if isinstance(level.question, Links) else "region"
     return level.edges.record.node if parts == "region" else parts
 
