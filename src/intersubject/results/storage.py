@@ -133,7 +133,15 @@ def read_results(folder: Folder, kind: type[Kind]) -> Kind:
         return read_archive(path, kind)
     except InputError:
         raise
-    except (OSError, EOFError, BadZipFile, LookupError, TypeError, ValueError) as error:
+    except (
+        OSError,
+        EOFError,
+        NotImplementedError,
+        BadZipFile,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{path} is damaged ({one_line(error)}); copy it again, or rerun the analysis."
         ) from error

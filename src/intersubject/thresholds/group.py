@@ -42,7 +42,7 @@ MOST_ECHO_SOURCES = 1000
 ECHO_RIDGE = 1e-6
 """Keeps that system solvable when there are more clear pairs than free dimensions."""
 
-LARGEST_LOADINGS = 3.0
+LARGEST_LOADINGS = 2.0
 """The largest product of two regions' departures from the mean loading on the global signal."""
 
 NEGLIGIBLE_REMAINDER = 0.5
@@ -67,7 +67,7 @@ FEWEST_FOR_POPULATION = 6
 
 MOST_TURNS, ROWS_A_TURN = 4, 300
 """The rows are dealt into two halves in up to this many turns, of at least this many rows. The
-halves then cover like material, and hardly any of their rows are neighbours that could correlate."""
+halves then cover like material, and hardly any of their rows are neighbours."""
 
 SPREADS = (0, 0.1, 0.25, 0.5, 1, 1.7, 3, 5, 9, 16, 32, 80, 300)
 """The values that an edge's variance between people can take, in units of its sampling noise."""

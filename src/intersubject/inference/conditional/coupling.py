@@ -17,7 +17,7 @@ takes the bias of inverting out of κ. Its variance over time is
 The first factor is the Hadamard estimator (Dobriban and Su, arXiv:1807.00347), for the hat matrix
 H and the residuals' power v at each frequency. For even spectra it is Fisher's 1 / (n − a). Then f
 is the overlap in time, q_j the share of noise in region j's residual, and b allows for subjects who
-dominate a region. The last term is the error of C_r. Among few regions, fitting D lowers it a little.
+dominate a region. The last term is the error of C_r. Among few regions, fitting D lowers it.
 """
 
 from dataclasses import replace
@@ -181,8 +181,8 @@ def _independent_signals(
 def _absorbed_share(precision: Floats) -> Floats:
     """Return the share of each κ's variance that fitting D takes away, given P scaled to R.
 
-    An entry of an inverse Wishart matrix has the variance 1 + R_jk², and 2 vᵀ(R ∘ R)⁻¹v of that goes
-    with the diagonal, where v_l = R_jl R_kl. Fisher's variance is (1 − R_jk²)² on this scale.
+    An entry of an inverse Wishart matrix has the variance 1 + R_jk², and 2 vᵀ(R ∘ R)⁻¹v of that
+    goes with the diagonal, where v_l = R_jl R_kl. Fisher's variance is (1 − R_jk²)² on this scale.
     """
     products = precision[:, None] * precision
     explained = 2 * np.vecdot(products @ np.linalg.pinv(precision**2, hermitian=True), products)

@@ -40,8 +40,8 @@ class Links(Question, tag="links"):
         if n_found := level.coupling.n_significant:
             return f"The stimulus couples {counted(n_found, 'pair')} of {self.parts}s"
         if same := level.summary["kinds"]["same-region"]:
-            return "No coupling was found, but people share the response of "
-            f"{counted(same, self.parts)}"
+            shared = counted(same, self.parts)
+            return f"No coupling was found, but people share the response of {shared}"
         return f"No coupling between {self.parts}s was found"
 
     def findings(self, results: Results) -> Iterator[str]:
