@@ -102,10 +102,12 @@ def nulls(draws=100):
     subjects, random, rates = sherlock(), np.random.default_rng(1), []
     for _ in range(draws):
         shifted = [np.roll(series, random.integers(len(series)), axis=0) for series in subjects]
-        edges = isa.infer_group_edges(align(isa.as_study(shifted, tr=1.5)))
-        rates.append([(edges.to_frame()["p"] < 0.05).mean(), edges.n_significant > 0])
-    below, found = 100 * np.mean(rates, axis=0)
-    print(f"p < .05 for {below:.1f}% of edges; any discovery in {found:.0f}% of {draws} analyses")
+        analysis = isa.analyze(align(isa.as_study(shifted, tr=1.5)), resolution="regions")
+        tests = analysis.edges, analysis.coupling
+        rates.append([[(t.to_frame()["p"] < 0.05).mean(), t.n_significant > 0] for t in tests])
+    for name, own in zip(("edges", "couplings"), 100 * np.swapaxes(rates, 0, 1), strict=True):
+        (below, found), error = own.mean(axis=0), own[:, 0].std() / draws**0.5
+        print(f"{name}: p < .05 for {below:.1f} ± {error:.1f}%; any discovery in {found:.0f}%")
 
 
 if __name__ == "__main__":

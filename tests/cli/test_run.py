@@ -50,7 +50,11 @@ def test_demo_finds_what_it_planted(command, tmp_path):
     code, out, _ = command("demo", "--out", tmp_path)
     assert code == 0
     assert int(re.search(r"Found (\d+) of 12 planted", out)[1]) >= 11
-    assert list(pd.read_csv(tmp_path / "edges.tsv", sep="\t")) == [*COLUMNS, "kind"]
+    assert list(pd.read_csv(tmp_path / "edges.tsv", sep="\t")) == [
+        *COLUMNS,
+        "kind",
+        "leave_one_out",
+    ]
     assert (tmp_path / "report.html").stat().st_size > 10_000
 
 

@@ -9,10 +9,10 @@ from contextlib import AbstractContextManager, contextmanager
 
 Show = Callable[[str], None]
 
-QUIET_SECONDS = 4.0
+QUIET_SECONDS = 3.0
 """A log stays empty for this long, so that a refusal of the input is its only line."""
 REMINDER_SECONDS = 10.0
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 2.0
 
 
 @contextmanager

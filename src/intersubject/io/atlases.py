@@ -9,6 +9,7 @@ from intersubject.errors import InputError
 from intersubject.geometry import Grid, Surfaces
 from intersubject.geometry.base import Space
 from intersubject.io.bids import entities
+from intersubject.io.companions import SCAN, closest
 from intersubject.io.labels import Labels, may_be_same
 from intersubject.thresholds.maps import MIN_COMMON_LABELS
 from intersubject.wording import first_few
@@ -34,13 +35,8 @@ def own_labels(candidates: Sequence[Labels], path: Path, images: Sequence[Path])
     """Choose an image's label file from several: by BIDS names, or else by the order given."""
     named = [_entities(labels.path) for labels in candidates]
     if all("sub" in theirs for theirs in named):
-        own = _entities(path)
-        matches = [
-            labels
-            for labels, theirs in zip(candidates, named, strict=True)
-            if theirs["sub"] == own.get("sub")
-            and all(theirs.get(key, own.get(key)) == own.get(key) for key in ("ses", "task", "run"))
-        ]
+        scan = {key: value for key, value in _entities(path).items() if key in SCAN}
+        matches = closest(dict(zip(candidates, named, strict=True)), scan)
         if len(matches) != 1:
             raise InputError(
                 f"{path} needs one label image with its subject's name, but there are "

@@ -107,6 +107,7 @@ def _same_region(test: Edges) -> pd.DataFrame:
     table = test.to_frame()
     if test.regions_b is not None:
         table = table[table["region_a"] == table["region_b"]].rename(columns={"region_a": "region"})
+        table = table.drop(columns=list(test.statistics.extra), errors="ignore")
     table = _numbers(table.set_index("region"))
     table["significant"] = table["significant"].where(table["p"].notna())
     if not test.record.effect.estimate:

@@ -136,10 +136,11 @@ class WholeBrain(Question, tag="whole-brain"):
         if (coarse := results.coarse) is None:
             yield f"No clusters were analysed: {self.without_clusters}."
             return
+        whom = "the population" if coarse.edges.record.population else "these people"
         yield (
-            f"Among {len(coarse.edges.regions_a)} spatially connected clusters, each tested given "
-            f"the others: {coarse.question.headline(coarse)}. Their tables are in the folder "
-            "coarse, and their label image is maps/coarse_labels."
+            f"The brain was also divided into {len(coarse.edges.regions_a)} connected clusters, "
+            f"each tested given the others, for {whom}. {coarse.question.headline(coarse)}. The "
+            "folder coarse has their tables, and maps/coarse_labels their label image."
         )
 
 
