@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, signal
 from scipy.sparse.csgraph import connected_components
@@ -101,6 +102,30 @@ def test_streamed_subjects_are_checked_against_each_other(brains, tmp_path):
         other.to_filename(tmp_path / "sub-9.nii")
         with pytest.raises(isa.InputError, match=cause):
             read_voxels([*paths, tmp_path / "sub-9.nii"], brain_mask=mask)
+
+
+def test_a_late_subject_is_realigned_at_every_voxel(brains, tmp_path):
+    rng = np.random.default_rng(0)
+    film = rng.normal(size=(*SHAPE, ROWS))
+    for subject, late in enumerate((0, 0, 0, 3)):
+        image = nib.Nifti1Image(np.roll(film, late, axis=3) + rng.normal(size=film.shape), AFFINE)
+        image.to_filename(tmp_path / f"sub-{subject}.nii")
+    voxels = read_voxels(tmp_path, brain_mask=brains[1]).realigned()
+    assert voxels.patches.shifts.ravel().tolist() == [0, 0, 0, 3]
+    # With equal signal and noise, a subject and three others' mean correlate at √(3/8).
+    assert isa.analyze(voxels, resolution=8).edges.effect.mean() == pytest.approx(0.61, abs=0.01)
+    with pytest.raises(isa.InputError, match="read_voxels"):
+        isa.analyze(voxels, trim=2)
+
+
+def test_slices_show_the_right_of_the_brain_on_the_right(analysis):
+    # The first axis runs from right to left, so areas 0 and 3 are on the right, and 0 is behind.
+    ax = isa.plotting.plot_map(analysis, "isc", significant_only=True, ax=Figure().subplots())
+    pixels = ax.images[0].get_array()
+    red = pixels[..., 0] - pixels[..., 1] > 0.4
+    height, width = red.shape
+    assert red[height // 4, 5 * width // 6] and red[3 * height // 4, width // 6]
+    assert red[3 * height // 4, 3 * width // 5] and not red[3 * height // 4, 2 * width // 5]
 
 
 def test_patches_are_small_and_connected_and_islands_join_none():

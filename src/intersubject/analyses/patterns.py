@@ -8,7 +8,6 @@ import numpy as np
 
 from intersubject.arrays import canonical_order
 from intersubject.errors import InputError, NoValidTestError
-from intersubject.inference.marginal.subjects import MIN_SUBJECTS
 from intersubject.inference.patterns import pattern_tests
 from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.inputs import Inputs, Rates
@@ -19,6 +18,7 @@ from intersubject.study.parcels import parcel_columns, parcel_means
 from intersubject.study.study import Dropped
 from intersubject.thresholds.conditional import HAEMODYNAMIC_DELAY
 from intersubject.thresholds.maps import PATTERN_FLIPS, PATTERN_VOXELS
+from intersubject.thresholds.regression import FEWEST_PEOPLE
 
 
 def pattern_isc(
@@ -77,9 +77,9 @@ def pattern_isc(
     """
     inputs = Inputs(mask, trim, confounds, tr, None, names, keep_lines=keep_lines)
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
-    if len(study.subjects) < MIN_SUBJECTS:
+    if len(study.subjects) < FEWEST_PEOPLE:
         raise NoValidTestError(
-            f"the test of patterns needs at least {MIN_SUBJECTS} subjects, but there are "
+            f"the test of patterns needs at least {FEWEST_PEOPLE} subjects, but there are "
             f"{len(study.subjects)}"
         )
     axis: dict[str, list[Any]] = {"row": list(range(sum(study.run_lengths)))}

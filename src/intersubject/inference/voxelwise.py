@@ -1,7 +1,7 @@
 """Tests of one correlation at each of very many voxels, a block of voxels at a time.
 
-Both are against circular shifts of each subject. The p-value comes from the exact moments of the
-shifted statistic, and no surrogates are drawn. A seed's map must pass a second test as well.
+They are the default tests of ISC and ISFC, against circular shifts of each subject. The p-value
+comes from the moments of the shifted statistic, and no surrogates are drawn.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Floats, Indices
-from intersubject.inference.marginal import correlation, spectra
+from intersubject.inference.marginal import correlation
 from intersubject.inference.marginal.group import Group
 from intersubject.inference.marginal.surrogates import isc_zscores, isfc_zscores
 from intersubject.inference.multiplicity import two_sided
@@ -33,27 +33,8 @@ def seed_isfc_of_block(
     groups = Group.of(seeds, run_lengths), Group.of(data, run_lengths)
     values = correlation.isfc(*groups, False, None)[:, 0]
     counts = np.isfinite(groups[1].weights).sum(axis=0)
-    shifted = isfc_zscores(seeds, data, run_lengths)[0]
-    unrelated = _unrelated_zscores(*groups, run_lengths) / np.sqrt(
-        spectra.overlap(data, run_lengths)
-    )
-    zscores = np.where(np.abs(unrelated) < np.abs(shifted), unrelated, shifted)
+    zscores = isfc_zscores(seeds, data, run_lengths)[0]
     return np.array([correlation.summarise(values, "mean"), zscores, counts])
-
-
-def _unrelated_zscores(seeds: Group, voxels: Group, run_lengths: Sequence[int]) -> Floats:
-    """Return z under the null that the voxel is unrelated to the seed, though either is shared.
-
-    Shifting each subject also destroys what their seeds share, so it understates the variance for
-    any seed that follows the stimulus. Here c_f = Re Σ_{i≠l} s_if conj(v_lf) is the part of the
-    statistic at frequency f. The parts are independent, and under the null their mean is zero,
-    so z = Σ c_f / √(Σ c_f²).
-    """
-    near, far = (spectra.coefficients(group, run_lengths) for group in (seeds, voxels))
-    others = near.sum(axis=1, keepdims=True) - near
-    parts = (others.conj().swapaxes(1, 2) @ far)[:, 0].real.astype(float)
-    with np.errstate(invalid="ignore"):
-        return parts.sum(axis=0) / np.linalg.norm(parts, axis=0)
 
 
 def voxel_statistics(blocks: Floats, one_sided: bool) -> Statistics:

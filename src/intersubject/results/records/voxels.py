@@ -115,10 +115,7 @@ class SeedIsfc(VoxelIsc, tag="seed-isfc"):
             f"each {self.point}."
         )
         yield from self._test()
-        yield (
-            "It was also tested against the spread of its parts at each frequency, which allows "
-            "for the response that subjects share in the seed, and the larger p-value was kept."
-        )
+        yield "The variance allowed for shared signals that are unrelated to one another."
 
 
 @dataclass(frozen=True, kw_only=True)
