@@ -14,16 +14,30 @@ def time_group(n_subjects, n_rows, width):
     return best_time(partial(isa.infer_group_edges, made.subjects), _found)
 
 
+def wide_study(width):
+    """Return 20 people × 600 rows, in whom every region follows a signal of its own."""
+    rng = np.random.default_rng(0)
+    shared = rng.standard_normal((600, width), np.float32)
+    return [0.5 * shared + rng.standard_normal(shared.shape, np.float32) for _ in range(20)]
+
+
+def beside_brainiak(name, subjects):
+    peer = best_time(partial(brainiak, "isfc", np.dstack(subjects)))
+    edges = best_time(partial(isa.infer_group_edges, subjects), _found)
+    yield Row(f"`infer_group_edges`, {name}", edges, "BrainIAK's plain ISFC", peer, 2)
+    whole = best_time(partial(isa.analyze, subjects), lambda analysis: _found(analysis.edges))
+    yield Row(f"`analyze`, {name}", whole, "BrainIAK's plain ISFC", peer, 1)
+
+
 def rows(quick):
     folder = data_folder()
     if quick or folder is None:
-        name, subjects = "simulated", isa.simulate.fmri_subjects().subjects
+        yield from beside_brainiak("simulated", isa.simulate.fmri_subjects().subjects)
     else:
-        name = "Song sitcom"
-        subjects = list(np.load(folder / "song/sitcomep1.npz")["timeseries"].astype(float))
-    ours = best_time(partial(isa.infer_group_edges, subjects), _found)
-    peer = best_time(partial(brainiak, "isfc", np.dstack(subjects)))
-    yield Row(f"`infer_group_edges`, {name}", ours, "BrainIAK's plain ISFC", peer, 2)
+        sitcom = np.load(folder / "song/sitcomep1.npz")["timeseries"].astype(float)
+        yield from beside_brainiak("Song sitcom", list(sitcom))
+    for width in () if quick else (1000, 2000):
+        yield from beside_brainiak(f"20 × 600 × {width:,}", wide_study(width))
 
     n_subjects, n_rows, width = (3, 100, 8) if quick else (10, 1600, 200)
     base = isolated(time_group, n_subjects, n_rows, width)

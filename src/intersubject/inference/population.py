@@ -25,6 +25,7 @@ from scipy import special
 from intersubject.arrays import Flags, Floats, Indices
 from intersubject.inference.multiplicity import two_sided
 from intersubject.inference.statistics import Statistics
+from intersubject.parallel import parallel_map
 from intersubject.thresholds import group as limits
 
 _SPREADS = np.array(limits.SPREADS)
@@ -143,7 +144,10 @@ def _posterior(log_ratios: Floats, dof: float) -> tuple[Floats, Indices]:
 
 
 def _mixed_tail(size: Floats, unit: Floats, chances: Floats, bins: Indices) -> Floats:
-    tails = (2 * special.ndtr(-size / np.sqrt(1 + spread * unit)) for spread in _SPREADS)
-    return np.sum(
-        [chance[bins] * tail for chance, tail in zip(chances, tails, strict=True)], axis=0
-    )
+    parts = parallel_map(_tail_given, range(len(_SPREADS)), size, unit, chances, bins)
+    return np.sum(parts, axis=0)
+
+
+def _tail_given(place: int, size: Floats, unit: Floats, chances: Floats, bins: Indices) -> Floats:
+    """Return P(λ | J / K) times the p-value, for one spread λ."""
+    return chances[place][bins] * 2 * special.ndtr(-size / np.sqrt(1 + _SPREADS[place] * unit))

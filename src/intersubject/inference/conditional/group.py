@@ -210,7 +210,10 @@ def _squares(grams: Floats, regression: Regression) -> Floats:
 
 
 def _summed_entries(grams: Sequence[Floats], conditioning: Conditioning) -> Floats:
-    return np.sum([Inverse(gram, conditioning).entries for gram in grams], axis=0, dtype=float)
+    entries = np.zeros((2, *grams[0].shape))
+    for gram in grams:
+        entries += Inverse(gram, conditioning).entries
+    return entries
 
 
 def _variance_ratio_z(ratio: Floats, dof: Floats, share: float) -> Floats:

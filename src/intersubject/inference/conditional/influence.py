@@ -94,14 +94,17 @@ def _influences(
     found = parallel_map(_of_subject, [subjects[i] for i in np.argsort(places)], *shared)
     # Summed in the subjects' own order, so that the caller's order changes no digit.
     centre = total([found[place] for place in places]) / len(found)
-    return Influences(*(np.array([own[part] - centre[part] for own in found]) for part in (0, 1)))
+    centred = np.empty((2, len(found), centre.shape[1]), centre.dtype)
+    for subject, own in enumerate(found):
+        np.subtract(own, centre, out=centred[:, subject])
+    return Influences(*centred)
 
 
 def _of_subject(subject: Floats, group: tuple, terms: tuple) -> Floats:
     order, split, average, filtered_average, n_subjects, free_share = group
     of_mean, of_noise, weights, offset = terms
     own = np.subtract(subject[order], average, dtype=np.float32)
-    left, noise = of_mean.filtered(own), of_noise.filtered(own)
+    left, noise = of_mean.filtered_beside(of_noise, own)
     share = n_subjects / max(n_subjects - 2, 1)
     # The mean's regression is refitted without the subject, which absorbs part of EᵢᵀEᵢ.
     right = n_subjects * filtered_average - (free_share * share / 2) * left

@@ -20,7 +20,7 @@ class Block(NamedTuple):
 
     def dot(self, left: Floats, right: Floats) -> Floats:
         """Return, for each pair, the product of the first end's column with the second's."""
-        return left[:, self.first].T @ right[:, self.second]
+        return _columns(left, self.first).T @ _columns(right, self.second)
 
 
 class Listed(NamedTuple):
@@ -44,3 +44,8 @@ class Listed(NamedTuple):
 
 
 Pairs = Block | Listed
+
+
+def _columns(values: Floats, nodes: Indices) -> Floats:
+    """Return some columns, without a copy if they are all of them in order."""
+    return values if np.array_equal(nodes, np.arange(values.shape[1])) else values[:, nodes]

@@ -96,6 +96,13 @@ class Regression:
         """Return the matrix F that turns rows into their `residuals`."""
         return self._filters
 
+    def filtered_beside(self, other: Self, rows: Floats) -> tuple[Floats, Floats]:
+        """Return `filtered` rows of two regressions on one conditioning set."""
+        if not self._few_variables:
+            return self.filtered(rows), other.filtered(rows)
+        variables = rows @ self._basis.T.astype(rows.dtype)
+        return self.residuals(rows, variables), other.residuals(rows, variables)
+
     def filtered(self, rows: Floats) -> Floats:
         """Return `rows` @ F, through the variables if they are few."""
         if self._few_variables:
@@ -114,7 +121,7 @@ class Regression:
 
     @property
     def _few_variables(self) -> bool:
-        return 3 * len(self._basis) < len(self.diagonal)
+        return 2 * len(self._basis) < len(self.diagonal)
 
     @cached_property
     def _filter_parts(self) -> tuple[Floats, Floats]:
