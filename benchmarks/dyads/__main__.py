@@ -19,7 +19,7 @@ def repeated(study, repetitions, options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.dyads", description=__doc__)
     parser.add_argument("word", nargs="?", default="", help="run the studies whose names have this")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the repetitions")
+    parser.add_argument("--scale", type=float, default=0.5, help="multiplies the repetitions")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
 

@@ -86,11 +86,7 @@ def gathered(studies: Mapping[str, Study], roles: Sequence[str]) -> Dyads:
         run_starts=tuple(start for study in matched for start in study.run_starts),
         tr=common_tr({f"dyad {name}": study.tr for name, study in studies.items()}),
         region_info=matched[0].region_info,
-        dropped=tuple(
-            replace(item, reason=f"{item.reason} (dyad {name})")
-            for name, study in zip(names, matched, strict=True)
-            for item in study.dropped
-        ),
+        dropped=_merged_ledger(dict(zip(names, matched, strict=True))),
         inputs=tuple(dict.fromkeys(file for study in matched for file in study.inputs)),
         steps=merged_steps(matched),
     )
@@ -135,6 +131,18 @@ def during(study: Study, moments: Flags, condition: str) -> Study:
             *study.dropped,
             *[Dropped("rows", condition, brief)] * (len(kept) < len(stretches)),
         ),
+    )
+
+
+def _merged_ledger(studies: Mapping[str, Study]) -> tuple[Dropped, ...]:
+    """List each thing that was left out once, with the dyads that lost it."""
+    owners: dict[Dropped, list[str]] = {}
+    for name, study in studies.items():
+        for item in study.dropped:
+            owners.setdefault(item, []).append(name)
+    return tuple(
+        replace(item, reason=f"{item.reason} (dyad {'; '.join(names)})")
+        for item, names in owners.items()
     )
 
 

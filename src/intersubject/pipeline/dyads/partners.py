@@ -23,6 +23,9 @@ from intersubject.results.records.partners import PartnerTest
 from intersubject.study.dyads import Dyads
 from intersubject.whitening.bands import Runs
 
+# Only the wording depends on this: faster recordings have channels, and slower ones regions.
+SHORTEST_IMAGING_TR = 0.4
+
 
 @dataclass(frozen=True, eq=False)
 class Filtered:
@@ -111,6 +114,7 @@ class Labeller:
             repaired=list(found[0].repaired),
             n_dyads=len(found[0].sums),
             chromophores_apart=len(self.channels) > 1,
+            channels=(self.dyads.tr or np.inf) < SHORTEST_IMAGING_TR,
             kept_faint=any(part.kept_faint for part in found),
             n_components=min(filter(None, fitted), default=None),
         )

@@ -16,7 +16,8 @@ def sections(results: Results) -> Iterator[Section]:
     if not isinstance(results.question, Partners):
         return
     yield Section("findings", "Findings", _scalps(results, "Between the two heads"))
-    if (shared := results.tests.get("shared")) is not None:
+    shared = results.tests.get("shared")
+    if shared is not None and shared.n_significant:
         pictures = _scalps(replace(results, edges=shared), "Between mismatched heads")
         blocks = [*shared.record.meaning(), *pictures, Tests("", shared)]
         yield Section("shared", "What the task gives anyone", blocks)
@@ -27,6 +28,7 @@ def _scalps(results: Results, title: str) -> list[Block]:
     found = results.edges.n_significant
     if not found or not has_sensors(results.tables.get("regions")):
         return []
-    caption = "Seen from above, noses up. Wider lines are stronger edges; at most 100 are drawn."
-    alt = f"Two scalps, joined by {counted(found, 'edge')}."
+    effect, top = results.edges.record.effect.name, results.edges.head(1).iloc[0]
+    caption = f"Seen from above. Wider lines have a larger {effect}; at most 100 are drawn."
+    alt = f"Two scalps with {counted(found, 'edge')}, first {top.region_a} with {top.region_b}."
     return [Plot(title, caption, alt, partial(plot_scalps, results), (HALF, 3), (0, 0.35, 0, 0))]

@@ -49,9 +49,11 @@ class PooledDyads(Question, tag="pooled-dyads"):
     def findings(self, results: Results) -> Iterator[str]:
         if self.lags and results.edges.n_significant:
             lags = results.edges.head(results.edges.n_significant)["lag"]
+            rows = lags.mode()[0]
             yield (
-                f"Each edge is given at its strongest lag, most often {lags.mode()[0]:.0f}. At a "
-                "positive lag the second role follows the first, by that many rows."
+                f"Each edge is given at its strongest lag, most often {rows:.0f}"
+                f"{_in_seconds(results, rows)}. At a positive lag the second role follows the "
+                "first, by that many rows."
             )
 
     def methods(self, results: Results) -> Iterator[str]:
@@ -59,15 +61,17 @@ class PooledDyads(Question, tag="pooled-dyads"):
             yield f"The {self.n_dyads} dyads were whitened one by one and their rows pooled."
         if self.population:
             yield "Standard errors then came from a jackknife over dyads."
-        yield from self._lag_methods()
+        yield from self._lag_methods(results)
 
-    def _lag_methods(self) -> Iterator[str]:
+    def _lag_methods(self, results: Results) -> Iterator[str]:
         if self.lag:
-            yield f"The second role was taken to follow the first by {self.lag} rows."
+            seconds = _in_seconds(results, self.lag)
+            yield f"The second role was taken to follow the first by {self.lag} rows{seconds}."
         if self.lags:
+            first, last = min(self.lags), max(self.lags)
             yield (
-                f"Each edge was taken at the strongest of {len(self.lags)} lags from "
-                f"{min(self.lags)} to {max(self.lags)} rows, and its p-value adjusted for the "
+                f"Each edge was taken at the strongest of {len(self.lags)} lags from {first} to "
+                f"{last} rows{_in_seconds(results, first, last)}, and its p-value adjusted for the "
                 f"search ({SIDAK})."
             )
 
@@ -100,10 +104,13 @@ class Partners(PooledDyads, tag="partners-or-task"):
         yield from super().findings(results)
         if "shared" in results.tests:
             whom = "Strangers" if "dyads" in self.repaired else "Mismatched trials"
-            found = results.tests["shared"].n_significant
+            shared = results.tests["shared"]
+            largest = abs(shared.significant_entries()[1]).max(initial=0)
             yield (
-                f"{whom} share {counted(found, 'edge')}, which the task can account for."
-                if found
+                f"{whom} share {counted(shared.n_significant, 'edge')} (largest "
+                f"{shared.record.effect.name} {largest:.2g}), from the task or from anything else "
+                "that is timed alike in every recording."
+                if shared.n_significant
                 else f"{whom} share no significant edge."
             )
         elif not self.repaired:
@@ -117,12 +124,15 @@ class Partners(PooledDyads, tag="partners-or-task"):
             counts = (
                 f"{results.tests[f'band:{name}'].n_significant} in {name}" for name in self.bands
             )
-            yield f"Each edge is given in its strongest band. There are {', '.join(counts)}."
+            yield (
+                "Each edge is given in its strongest band. Taken band by band, those that pass "
+                f"number {', '.join(counts)}."
+            )
 
     def methods(self, results: Results) -> Iterator[str]:
         if isinstance(results.edges.record, PartnerTest):
             yield f"The result pools {counted(self.n_dyads, 'dyad')}, weighted by their lengths."
-            yield from self._lag_methods()
+            yield from self._lag_methods(results)
         else:
             yield from super().methods(results)
         if self.bands:
@@ -162,3 +172,8 @@ class DyadContrast(Partners, tag="dyad-contrast"):
         if self.delay is not None:
             yield f"Rows were assigned to events by {self.column}, {self.delay:g} s later."
         yield from super().methods(results)
+
+
+def _in_seconds(results: Results, *rows: float) -> str:
+    tr = results.summary.get("tr")
+    return f" ({' to '.join(f'{count * tr:.4g}' for count in rows)} s)" if tr and any(rows) else ""

@@ -41,9 +41,9 @@ _DIFFERENCES = {
     ),
 }
 _SIGNALS = {
-    "correlation": "Each person's signal was whitened with one spectrum for all channels{}.",
+    "correlation": "Each person's signal was whitened with one spectrum{}.",
     "coherence": (
-        "Each person's signal was whitened with one spectrum for all channels{}, and taken as "
+        "Each person's signal was whitened with one spectrum{}, and taken as "
         "its complex analytic signal."
     ),
     "envelope": "The logarithm of each person's Hilbert amplitude{} was taken, and whitened.",
@@ -65,6 +65,7 @@ class PartnerTest(Record, tag="partners"):
         chromophores_apart: Whether HbO, HbR and so on were each tested alone.
         n_components: The components that were regressed out, if rows were too few for all.
         kept_faint: Whether the regression kept directions that cleaning had nearly emptied.
+        channels: Whether the columns are a device's channels, and not regions of an image.
     """
 
     sources = (MA, HOEFFDING, SMYTH)
@@ -80,6 +81,11 @@ class PartnerTest(Record, tag="partners"):
     chromophores_apart: bool = False
     n_components: int | None = None
     kept_faint: bool = False
+    channels: bool = True
+
+    @property
+    def node(self) -> str:  # type: ignore[override]
+        return "channel" if self.channels else "region"
 
     @property
     def effect(self) -> Effect:
@@ -100,14 +106,14 @@ class PartnerTest(Record, tag="partners"):
             "coherence": "keep a steady phase lag in the band",
             "envelope": "grow and fade together in the band",
         }[self.measure]
-        edge = f"An edge means that a channel in one person and a channel in the other {how}"
+        edge = f"An edge means that a {self.node} in one person and one in the other {how}"
         if self.shared:
             yield f"{edge} even when their {self.repaired[0]} are mismatched: both follow the task."
             return
         beyond = {"dyads": " more than in strangers", "trials": " more than in mismatched trials"}
         yield (
             f"{edge}{beyond[self.repaired[0]] if self.repaired else ''}, once each person's other "
-            "channels are accounted for. It does not show that one person drives the other: "
+            f"{self.node}s are accounted for. It does not show that one person drives the other: "
             "anything that only these two share, such as a room or a camera, can link them."
         )
 
@@ -115,11 +121,11 @@ class PartnerTest(Record, tag="partners"):
         yield _SIGNALS[self.measure].format(" in the band" if self.band else "")
         if self.chromophores_apart:
             yield "Each chromophore was analysed by itself, under one error rate."
-        given = "other channels"
+        given = f"other {self.node}s"
         if self.n_components:
             given = f"{self.n_components} leading principal components"
         yield (
-            "Unusually loud moments were damped, and each channel was regressed on the same "
+            f"Unusually loud moments were damped, and each {self.node} was regressed on the same "
             f"person's {given}. The covariance of two people's residuals is, to first order, the "
             f"inter-subject precision ({MA}). Its variance allowed for moments and frequencies "
             "that were loud in both."
@@ -173,9 +179,9 @@ class PartnerTest(Record, tag="partners"):
             )
 
     def glossary(self) -> dict[str, str]:
-        if self.measure != "coherence" or self.sides:
-            return {}
         return {
-            "phase_degrees": "the phase by which the second role follows the first",
+            "lag": "the rows by which the second role follows the first",
+            "lag_seconds": "the same in seconds",
+            "phase_degrees": "the phase lag, positive if the second role follows the first",
             "phase_consistency": "1 if all dyads have the same phase lag, near 0 if they differ",
         }
