@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pandas as pd
+
 import intersubject as isa
 from benchmarks.dyads import recordings as data
 from benchmarks.dyads.recordings import ALPHA, NIRS_TR, TR, epoched, fnirs, strangers
@@ -41,6 +43,11 @@ def _slow_task(count, rng):
 def _slower_role(rng):
     dyads = fnirs(rng, 10, task=2, slower=2)
     return isa.scan_lags(dyads, range(-4, 5), lag_unit="seconds", tr=NIRS_TR)
+
+
+def _task_against_rest(count, rng):
+    events = {"onset": range(0, 280, 20), "duration": 20, "trial_type": ["rest", "task"] * 7}
+    return isa.contrast_dyads(fnirs(rng, count, task=2), events=pd.DataFrame(events), tr=NIRS_TR)
 
 
 def _more_alpha(count, measure, rng):
@@ -96,6 +103,8 @@ def nulls():
     for count in 3, 10:
         yield f"fNIRS blocks, {count}, unequal lengths", 100, partial(_slow_task, count)
     yield "fNIRS scan, 10, one role slower", 60, _slower_role
+    for count in 1, 10:
+        yield f"fNIRS contrast of 20 s blocks, {count}", 100, partial(_task_against_rest, count)
     for measure in MAIN_MEASURES:
         for count, repetitions in (1, 200), (10, 40):
             name = f"contrast, {count}, alpha doubled, {measure}"

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal
 
 import intersubject as isa
 from intersubject.analyses.dyad_contrasts import contrast_dyads
-from intersubject.simulate.dyads import eeg_dyads, rhythm
+from intersubject.simulate.dyads import eeg_dyads, fnirs_dyads, rhythm
 from intersubject.study.dyads import refuse_dyads
 
 ALPHA = {"tr": 1 / 125, "band": (8, 12)}
@@ -72,6 +73,19 @@ def test_events_cut_the_same_conditions_as_separate_recordings():
         result = contrast_dyads(whole, events=given, **ALPHA)
         assert result.summary["settings"]["between"] == ["rest", "talk"]
         np.testing.assert_allclose(result.edges.zscore, expected, atol=1e-3)
+
+
+def test_short_blocks_of_slow_signals_hold_the_level_and_show_a_difference():
+    blocks = pd.DataFrame({"onset": range(0, 280, 20), "duration": 20, "trial_type": [*"ab"] * 7})
+    in_a = ((np.arange(1500) * 0.2 - 4) % 40 < 20)[:, None]
+    slow = signal.butter(4, (0.01, 0.2), "bandpass", fs=5, output="sos")
+    found = []
+    for seed in range(6):
+        on, off = (fnirs_dyads(8, task=2, coupling=size, seed=seed) for size in (seed // 5 * 2, 0))
+        dyads = np.where(in_a, *signal.sosfiltfilt(slow, [on, off], axis=3))
+        found.append(contrast_dyads([tuple(dyad) for dyad in dyads], events=blocks, tr=0.2).edges)
+    assert 0.025 < np.mean([edges.pvalue < 0.05 for edges in found[:5]]) < 0.065
+    assert found[5].significant[0, 1]
 
 
 def test_groups_are_matched_by_name():

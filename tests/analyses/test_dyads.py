@@ -281,6 +281,7 @@ def test_bad_dyads_are_refused():
         ((a, b), {"population": True}, "needs 6 dyads"),
         ((a, b), {"band": (8, 12)}, "seconds between rows"),
         ((a, b), {"band": (8, 12), "tr": 2}, "within 0 to 0.25 Hz"),
+        ((a, b), {"band": [(4, 8), 12], "tr": 0.01}, "two frequencies"),
         ((a, b), {"band": "alpha", "tr": 0.01}, "two frequencies"),
         ((a, b), {"band": (8, 9), "tr": 0.01}, "widen the band"),
         ((a, b), {"measure": "envelope"}, "needs a band"),

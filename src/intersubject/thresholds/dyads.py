@@ -58,6 +58,9 @@ NEIGHBOURING_FREQUENCIES = 21
 EMPTIED_POWER = 1e-3
 STRONGEST_FREQUENCIES = 0.97
 LEAST_TAPERED_SHARE = 0.2
+# A frequency with this share of the greatest power always stays. In a short block of a slow signal
+# the few such frequencies are all there is, and a median passes over them.
+STRONG_POWER = 0.01
 # Robust standard deviations beyond which a loud moment is scaled down.
 LOUD_DEVIATIONS = 2.5
 # An envelope is tested up to this share of its band's width. Faster changes are mostly the beating

@@ -19,6 +19,7 @@ from intersubject.thresholds.dyads import (
     LOUD_DEVIATIONS,
     NEIGHBOURING_FREQUENCIES,
     SHORTEST_RUN,
+    STRONG_POWER,
     STRONGEST_FREQUENCIES,
 )
 from intersubject.whitening import gaps, spectrum
@@ -151,10 +152,12 @@ def _whitening_gain(coefficients: Floats, band: Band) -> Floats:
     if not inside.size:
         return gain
     part = coefficients[:, inside[0] : inside[-1] + 1]
-    power = spectrum.row_energy(part).mean(axis=0) + 1e-30
+    everywhere = spectrum.row_energy(coefficients).mean(axis=0) + 1e-30
+    power = everywhere[inside]
     level = _running_median(power)
     keep = level > EMPTIED_POWER * np.quantile(level, STRONGEST_FREQUENCIES)
     keep &= _running_median(_tapered_power(coefficients, inside) / power) > LEAST_TAPERED_SHARE
+    keep |= power > STRONG_POWER * everywhere.max()
     if keep.any():
         window = spectrum.smoothing_window([part]) if len(inside) > 1 else 1
         gain[inside[keep]] = np.maximum(spectrum.smooth(power[keep], window), level[keep]) ** -0.5

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from intersubject.arrays import Flags, Floats
+from intersubject.errors import NoValidTestError
 from intersubject.inference.partners import task
 from intersubject.inference.partners.clearing import Clearing, clearing
 from intersubject.inference.partners.products import (
@@ -24,6 +25,7 @@ from intersubject.thresholds.dyads import (
     FAINT_EVIDENCE,
     FEWEST_DYADS,
     ORDINARY_RATIO,
+    SHORTEST_RUN,
     STRANGER_PAIRS,
     STRANGERS_A_DYAD,
 )
@@ -158,6 +160,11 @@ def _as_recorded(whole: list[np.ndarray], own: list[np.ndarray], present: Flags)
 
 def _across_dyads(whole: list[np.ndarray], own: list[np.ndarray], present: Flags) -> _Compared:
     present = present.reshape(len(present), -1)
+    if (present & (present.sum(axis=0) > 1)).sum(axis=1).min() < SHORTEST_RUN:
+        raise NoValidTestError(
+            "a dyad has almost no uncensored moment in common with the others, so it cannot be "
+            "re-paired; leave it out, or give re_pair=False (--no-re-pair)"
+        )
     roles = [
         Profiles.of(task.damped(task.centred(rows, present), present, rows.sum(axis=0)))
         for rows in own

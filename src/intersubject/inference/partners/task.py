@@ -52,10 +52,9 @@ def damped(rows: np.ndarray, present: Flags, total: np.ndarray) -> np.ndarray:
     would not bias the test, but it would make strangers vary more and so cost power.
     """
     coefficients = spectrum_of(rows)
-    logarithm = np.log(squared(coefficients).sum(axis=0) + 1e-30)
-    noise = np.exp(ndimage.uniform_filter1d(logarithm, NOISE_NEIGHBOURS, axis=0, mode="reflect"))
-    # The mean logarithm of a sum of k squared magnitudes is about 1 / 2k too low.
-    excess = squared(spectrum_of(total[None])[0]) / noise * np.exp(-0.5 / (len(rows) - 1))
+    power = squared(coefficients).sum(axis=0, dtype=float)
+    noise = ndimage.uniform_filter1d(power, NOISE_NEIGHBOURS, axis=0, mode="reflect").clip(1e-30)
+    excess = (squared(spectrum_of(total[None])[0]) / noise).clip(max=1e30).astype(np.float32)
     coefficients /= 1 + (excess > TASK_POWER) * excess * np.float32(TASK_DAMPING / len(rows))
     inverse = fft.ifft if np.iscomplexobj(rows) else fft.irfft
     return inverse(coefficients, rows.shape[1], axis=1) * present[..., None]

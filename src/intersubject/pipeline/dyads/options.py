@@ -1,6 +1,6 @@
 """Bands, measures, lags and the population, checked and put in the recordings' own units."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, get_args
@@ -37,7 +37,11 @@ def signals(band: Any, measure: Any, tr: float | None) -> dict[str, Signal]:
     if tr is None:
         raise InputError("a band is in Hz, so give the seconds between rows (tr=, or --tr)")
     given = list(band.values()) if isinstance(band, Mapping) else band
-    several = isinstance(given, Iterable) and all(np.ndim(one) == 1 for one in given)
+    several = (
+        isinstance(given, Collection)
+        and not isinstance(given, str)
+        and all(isinstance(one, Iterable) for one in given)
+    )
     bands = [_band(one, tr) for one in (given if several and len(given) else [given])]
     labels = (
         map(str, band) if isinstance(band, Mapping) else ("{:g}-{:g}Hz".format(*b) for b in bands)
@@ -97,7 +101,7 @@ def about_population(population: bool | None, n_dyads: int) -> bool:
 
 
 def _band(given: Any, tr: float) -> Band:
-    ends = list(given) if np.ndim(given) == 1 else []
+    ends = list(given) if isinstance(given, Iterable) else []
     if len(ends) != 2 or not all(isinstance(end, Real) for end in ends):
         raise InputError(f"a band is two frequencies in Hz, such as (8, 12), not {given!r}")
     low, high = map(float, ends)
