@@ -22,6 +22,10 @@ many standard deviations of chance; counting all of it would halve the test's er
 EXCESS_IN_INTERVALS = 0.5
 """The same for intervals. Counting all of it would make 95% intervals cover over 97%."""
 
+SHARED_PAIR_NOISE = 0.1
+"""How far the squared residuals of one person's pairs rise and fall together. It lowers the
+degrees of freedom of a term that rests on a few people's pairs, as with a skewed covariate."""
+
 MATCHED_LEVEL = 0.05
 """The two-sided level at which Student's t is matched to a robust statistic's exact distribution.
 It is the level of the usual intervals, and smaller p-values err towards caution."""

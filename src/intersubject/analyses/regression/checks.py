@@ -63,8 +63,10 @@ def unlike_groups(terms: Terms) -> dict[str, str]:
     for variable in dict.fromkeys(column.variable for column in grouping):
         labels = terms.table[variable]
         levels = [name for name, count in labels.value_counts().items() if count >= FEWEST_IN_GROUP]
-        for two in combinations(levels, 2):
-            if found := stimuli.apart(isc, *(np.asarray(labels == level) for level in two)):
+        compared = list(combinations(levels, 2))
+        for two in compared:
+            first, second = (np.asarray(labels == level) for level in two)
+            if found := stimuli.apart(isc, first, second, len(compared)):
                 why = stimuli.describe(two, *found)
                 if not any(
                     np.array_equal(same(labels.to_numpy()), own) for own in terms.predictors.pairs

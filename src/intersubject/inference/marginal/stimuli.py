@@ -27,11 +27,13 @@ def overall_isc(data: Sequence[Floats], run_lengths: Sequence[int]) -> Floats:
     return spaces.clear_diagonal(products / np.outer(norms, norms))
 
 
-def apart(isc: Floats, first: Flags, second: Flags) -> tuple[float, float] | None:
+def apart(
+    isc: Floats, first: Flags, second: Flags, n_checks: int = 1
+) -> tuple[float, float] | None:
     """Return the ISC between two groups and the lower ISC within them, if the former is far lower.
 
     A group that follows one stimulus more weakly still correlates with the other group at least as
-    well as with itself. Each group needs three people.
+    well as with itself. Each group needs three people. `n_checks` counts all such comparisons.
     """
     either = first | second
     isc, side, n = isc[np.ix_(either, either)], first[either], int(either.sum())
@@ -48,7 +50,7 @@ def apart(isc: Floats, first: Flags, second: Flags) -> tuple[float, float] | Non
     )
     smaller = min(side.sum(), (~side).sum())
     error = np.sqrt(noise * (2 / (smaller * (smaller - 1)) + 1 / (smaller * (n - smaller))))
-    clear = within - between > -special.stdtrit(dof, CLEARLY_APART) * error
+    clear = within - between > -special.stdtrit(dof, CLEARLY_APART / n_checks) * error
     return (between, within) if clear and between < SAME_STIMULUS_SHARE * within else None
 
 

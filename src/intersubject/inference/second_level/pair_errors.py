@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 
 from intersubject.arrays import Floats
 from intersubject.inference.second_level.spaces import clear_diagonal, sum_of_squares
-from intersubject.thresholds.regression import COLLINEAR
+from intersubject.thresholds.regression import COLLINEAR, SHARED_PAIR_NOISE
 
 
 class PairMoments(NamedTuple):
@@ -71,12 +71,15 @@ class PairErrors:
         expected, spread = (_over_blocks(part) for part in (squares, squares**2))
         # Taking out the effects of clusters makes the residuals depend on each other.
         dof = expected**2 / np.maximum(spread, 1e-300) * ((n_clusters - 3) / (n_clusters - 1)) ** 2
+        rows = squares.sum(axis=2)
+        lopsided = (rows**2).sum(axis=1) / np.maximum(rows.sum(axis=1), 1e-150) ** 2
+        dof = 1 / (1 / np.maximum(dof - len(basis), 1) + SHARED_PAIR_NOISE * lopsided)
         return cls(
             basis.astype(np.float32),
             None if dense is None else dense.astype(np.float32),
             inflation.astype(np.float32),
             expected,
-            np.maximum(dof - len(basis), 1),
+            dof,
         )
 
     def residuals(self, part: Floats) -> Floats:
