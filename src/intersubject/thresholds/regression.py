@@ -19,9 +19,6 @@ EXCESS_IN_TESTS = 2.0
 """People may differ in whom they resemble, which adds variance. A test counts what lies beyond this
 many standard deviations of chance; counting all of it would halve the test's error rate."""
 
-EXCESS_IN_INTERVALS = 0.5
-"""The same for intervals. Counting all of it would make 95% intervals cover over 97%."""
-
 SHARED_PAIR_NOISE = 0.1
 """How far the squared residuals of one person's pairs rise and fall together. It lowers the
 degrees of freedom of a term that rests on a few people's pairs, as with a skewed covariate."""

@@ -133,13 +133,10 @@ class Model:
         """Test each estimate, given each subject's variance relative to the others'.
 
         The excess rises with the estimate even if there is no effect, so the test counts only what
-        chance cannot explain. The interval must hold where there is one, and counts more of it.
+        chance cannot explain. The interval must hold where there is one, and counts all of it.
         """
         plain = parts.of_subjects + parts.of_pairs
-        variance, for_interval = (
-            plain + np.maximum(parts.excess - deviations * parts.chance, 0)
-            for deviations in (thresholds.EXCESS_IN_TESTS, thresholds.EXCESS_IN_INTERVALS)
-        )
+        variance = plain + np.maximum(parts.excess - thresholds.EXCESS_IN_TESTS * parts.chance, 0)
         with np.errstate(invalid="ignore", divide="ignore"):
             share = parts.of_pairs / variance
             spread = (1 - share) ** 2 / self.subjects.dof(self.typical, noise)
@@ -149,7 +146,7 @@ class Model:
                 shape = parts.third / variance**1.5, parts.fourth / variance**2
                 shaped = normal_score(zscore, *shape)
                 zscore = shaped * (shaped * zscore > 0)
-        fit = parts.estimate, np.sqrt(for_interval), zscore, dof
+        fit = parts.estimate, np.sqrt(plain + np.maximum(parts.excess, 0)), zscore, dof
         return Fit(*(np.where(self.testable & (plain > 0), values, np.nan) for values in fit))
 
 
