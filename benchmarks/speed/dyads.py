@@ -24,13 +24,14 @@ def rows(quick):
             tuple(np.split(person, 30) for person in dyad)
             for dyad in isa.simulate.eeg_dyads(n_dyads, 60, n_channels)
         ]
-        # HyPyP takes person × epoch × channel × time. Its faster backend is the one compared.
+        # HyPyP takes person × epoch × channel × time.
         stacks = [np.ascontiguousarray(np.array(dyad).mT) for dyad in dyads]
-        tries = [best_time(partial(phase_locking, stacks, o), budget=4) for o in (None, "numba")]
-        peer = min(tries, key=lambda one: (bool(one.failure), one.seconds))
+        peers = {
+            name: best_time(partial(phase_locking, stacks, backend), budget=3)
+            for name, backend in (("HyPyP's PLV", None), ("the same with Numba", "numba"))
+        }
         for label, band in ("alpha coherence", ALPHA), ("broadband", None):
             job = partial(isa.analyze_dyads, dyads, tr=1 / RATE, band=band)
             name = f"`analyze_dyads`, {label}, {n_dyads} × {n_channels} channels, thirty 2 s epochs"
-            yield Row(
-                name, best_time(job, budget=4), "HyPyP's PLV", peer, 3 if n_dyads == 1 else None
-            )
+            ours = best_time(job, budget=3)
+            yield from (Row(name, ours, peer_name, peer, 3) for peer_name, peer in peers.items())

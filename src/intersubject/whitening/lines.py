@@ -116,7 +116,7 @@ def _sphered(stretches: Floats, allowed: Flags) -> np.ndarray:
 
     A line that is faint in every channel can be loud in their differences, which the tests use.
     """
-    steps = np.zeros(stretches.shape, np.float32)
+    steps = np.zeros_like(stretches, np.float32)
     np.subtract(stretches[:, 1:], stretches[:, :-1], out=steps[:, 1:])
     steps[np.isnan(steps)] = 0
     sizes = np.abs(steps[:, ::7]).mean(axis=(0, 1))
@@ -128,8 +128,8 @@ def _sphered(stretches: Floats, allowed: Flags) -> np.ndarray:
     sample = coefficients[allowed]
     energy = row_energy(sample.reshape(len(sample), -1).view(np.float32))
     sample *= ((energy + _TINY) ** -0.5).astype(np.float32)[:, None, None]
-    sample = sample.reshape(-1, sample.shape[2])
-    variances, axes = np.linalg.eigh((sample.conj().T @ sample).real.astype(float))
+    flat = sample.reshape(-1, steps.shape[-1])
+    variances, axes = np.linalg.eigh((flat.conj().T @ flat).real.astype(float))
     kept = variances > limits.EMPTY_VARIANCE * variances.mean()
     sphering = (axes / np.sqrt(np.where(kept, variances, np.inf))).astype(np.complex64)
     return (coefficients.reshape(-1, len(axes)) @ sphering).reshape(coefficients.shape)

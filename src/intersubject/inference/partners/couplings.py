@@ -14,42 +14,21 @@ from intersubject.inference.partners.products import (
     Profiles,
     column_sums,
     products,
-    repaired,
     squared,
     variances,
     without_own_coupling,
 )
 from intersubject.inference.partners.rows import Grid
+from intersubject.inference.partners.strangers import Strangers, mismatched, without_echoes
 from intersubject.thresholds.dyads import (
     CHEAP_PRODUCTS,
     FAINT_EVIDENCE,
     FEWEST_DYADS,
-    ORDINARY_RATIO,
     SHORTEST_RUN,
-    STRANGER_PAIRS,
     STRANGERS_A_DYAD,
 )
 
 Unit = Literal["dyads", "trials"]
-
-
-class Strangers(NamedTuple):
-    """Sums over re-paired units, for each edge.
-
-    Attributes:
-        squares: Of their squared products.
-        variance: Of the variance that the formula gives those.
-        variance_squares: Of the squares of that variance, scaled up if pairs depend on each other.
-    """
-
-    squares: Floats
-    variance: Floats
-    variance_squares: Floats
-
-    @property
-    def dof(self) -> Floats:
-        """Satterthwaite's degrees of freedom, which are few where a few loud pairs dominate."""
-        return np.fmax(self.variance**2 / self.variance_squares, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,9 +150,9 @@ def _across_dyads(whole: list[np.ndarray], own: list[np.ndarray], present: Flags
     ]
     found = _matched(*roles)
     affordable = CHEAP_PRODUCTS // (present.size * found.sums[0].size)
-    strangers = _strangers(roles, present, found.sums, max(STRANGERS_A_DYAD, affordable))
+    strangers = mismatched(roles, present, found.sums, max(STRANGERS_A_DYAD, affordable))
     if len(present) < FEWEST_DYADS:
-        strangers = _without_echoes(strangers, own)
+        strangers = without_echoes(strangers, own)
     noise = roles if own[0] is whole[0] else [Profiles.of(task.centred(w, present)) for w in whole]
     return found._replace(strangers=strangers, shared=task.shared(whole, present, noise))
 
@@ -187,7 +166,7 @@ def _across_trials(whole: list[np.ndarray], own: list[np.ndarray], present: Flag
         )
         roles = [Profiles.of(rows) for rows in after]
         each.append(_matched(*roles))
-        strangers.append(_strangers(roles, flags[used], each[-1].sums, 1))
+        strangers.append(mismatched(roles, flags[used], each[-1].sums, 1))
         shared.append(task.shared(before, flags[used], roles))
     return _Compared(
         np.array([dyad.sums.sum(axis=0) for dyad in each]),
@@ -196,39 +175,3 @@ def _across_trials(whole: list[np.ndarray], own: list[np.ndarray], present: Flag
         Strangers(*map(sum, zip(*strangers, strict=True))),  # type: ignore[arg-type]
         task.Shared(*map(sum, zip(*shared, strict=True))),  # type: ignore[arg-type]
     )
-
-
-def _without_echoes(strangers: Strangers, uncentred: list[np.ndarray]) -> Strangers:
-    """Limit the strangers' squares to what they are before centring, where that is far less.
-
-    Among few dyads, centring echoes one dyad's strong coupling in the mismatched pairs, where it
-    would pass for a task. A real task would show in them before centring too.
-    """
-    first, second = uncentred
-    shifts = range(1, len(first))
-    squares = sum(squared(products(first, np.roll(second, n, axis=0))).sum(axis=0) for n in shifts)
-    limit = np.maximum(squares, ORDINARY_RATIO * strangers.variance)
-    return strangers._replace(squares=np.minimum(strangers.squares, limit))
-
-
-def _strangers(roles: list[Profiles], present: Flags, sums: np.ndarray, least: int) -> Strangers:
-    """Pair each centred unit with at least `least` others, as far as there are any."""
-    n_units, counts = len(present), present.sum(axis=0)
-    n_shifts = min(max(-(-STRANGER_PAIRS // n_units), least), n_units - 1)
-    # Centring spreads the real pairs' mean product over the others, with the opposite sign.
-    mean = sums.sum(axis=0) / counts[counts > 1].sum()
-    spread = present / (counts - 1).clip(1)
-    squares, variance, variance_squares = np.zeros((3, *mean.shape))
-    count = 0
-    for shift in (1 + index * (n_units - 1) // n_shifts for index in range(n_shifts)):
-        found, expected = repaired(roles[0], roles[1], shift)
-        overlap = np.vecdot(spread, np.roll(present, -shift, axis=0))
-        found += overlap[:, None, None] * mean
-        squares += squared(found).sum(axis=0)
-        variance += expected.sum(axis=0)
-        variance_squares += (expected**2).sum(axis=0)
-        count += int(np.count_nonzero(overlap))
-    # Putting the mean product back used up a little of each one's variance.
-    left = 1 - (n_units - 1) ** -3.0
-    dependence = max(count / (n_units * (n_units - 2)), 1)
-    return Strangers(squares, variance * left, variance_squares * left**2 * dependence)

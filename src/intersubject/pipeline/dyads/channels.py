@@ -89,7 +89,7 @@ def _present(values: Floats) -> Flags:
 def _complete(values: Floats) -> Flags:
     """Return the channels that have a value wherever any has."""
     missing = np.isnan(values)
-    return ~missing[_present(values)].any(axis=0) if missing.any() else ~missing[0]
+    return np.asarray(~missing[_present(values)].any(axis=0) if missing.any() else ~missing[0])
 
 
 def _chromophore(name: str) -> str:
