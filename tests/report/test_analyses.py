@@ -1,5 +1,7 @@
 """The page must describe what each kind of analysis really saves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from intersubject.analyses.correlation.analysis import marginal_analysis
 from intersubject.report.layout import sections_of
 from intersubject.report.methods import describe_methods
 from intersubject.report.page import render_report
+from intersubject.results.records.conditional import Whitened
 
 EVENTS = pd.DataFrame({"onset": [0, 300], "duration": 300, "trial_type": ["day", "night"]})
 GROUPS = ["old", "young"] * 4
@@ -74,7 +77,9 @@ def test_the_page_describes_the_analysis(case):
     results = analyse(simulated.subjects)
     page = render_report(results)
     for test in filter(None, (results.edges, results.coupling)):
-        assert [text for text in test.record.methods() if not text.endswith(".")] == []
+        weighted = {"band_weighted": True} if isinstance(test.record, Whitened) else {}
+        sentences = replace(test.record, **weighted).methods()
+        assert [text for text in sentences if not text.endswith(".")] == []
     assert [phrase for phrase in present if phrase not in page] == []
     assert [phrase for phrase in absent if phrase in page] == []
 

@@ -150,6 +150,9 @@ def test_a_models_other_terms_are_named_and_its_first_is_not_shown_twice():
     assert [*highlights.largest(results)] == ["Largest effects of age:kin, by leave-one-out ISC"]
     (further,) = (part for part in layout.sections_of(results) if part.key == "tests")
     assert [block.title for block in further.blocks] == ["age:kin"]
+    page = render_report(results)
+    assert page.index("<h2>Regions: age:kin") < page.index("age: Of 2 regions tested, none passed")
+    assert summary_lines(with_summary(results, dropped=[]))[1].startswith("age:kin: Of 2 regions")
 
 
 def test_a_command_gives_each_reason_for_leaving_files_out_in_one_short_line():

@@ -3,7 +3,7 @@
 from intersubject.report import dataset, findings, highlights
 from intersubject.report.cautions import cautions
 from intersubject.report.ledger import left_out
-from intersubject.report.ranking import peers
+from intersubject.report.ranking import led_by_findings, peers
 from intersubject.results.bundle import Results
 from intersubject.wording import first_few
 
@@ -12,6 +12,7 @@ _MOST_TESTS, _MOST_REASONS = 20, 6
 
 def summary_lines(results: Results) -> list[str]:
     """Return the answer, what it rests on, and what the user should check."""
+    results = led_by_findings(results)
     lines = [results.question.headline(results), *findings.paragraphs(results)]
     largest = highlights.largest(results)
     if not largest and (sensitivity := findings.sensitivity(results)):

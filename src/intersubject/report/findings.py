@@ -8,6 +8,7 @@ from intersubject.report.dataset import independent_rows, n_dyads, n_subjects
 from intersubject.report.highlights import commonest_networks
 from intersubject.report.ranking import (
     levels,
+    main_name,
     main_tests,
     node_of,
 )
@@ -28,6 +29,8 @@ def paragraphs(results: Results) -> list[str]:
     texts = list(results.question.findings(results))
     if not (isinstance(results.question, Links) and texts):
         texts.insert(0, " ".join(outcome(results, edges) for edges in main_tests(results)))
+    if name := main_name(results):
+        texts[0] = f"{name}: {texts[0]}"
     return [f"{texts[0]} {commonest_networks(results)}".strip(), *texts[1:]]
 
 

@@ -13,6 +13,7 @@ from intersubject.report.ranking import (
     end_columns,
     interval_columns,
     levels,
+    main_name,
     main_tests,
     network_counts,
     node_of,
@@ -40,7 +41,7 @@ def largest(results: Results) -> dict[str, list[Finding]]:
     level = levels(results)[0]
     details, lists = region_details(level.tables.get("regions")), {}
     others = peers(level)
-    tests = [("", edges) for edges in main_tests(level)] + list(others.items())
+    tests = [(main_name(level), edges) for edges in main_tests(level)] + list(others.items())
     for name, edges in tests:
         for title, frame in _kinds(edges, _worth_naming(edges, level), level):
             if rows := frame.head(_NAMED).to_dict("records"):

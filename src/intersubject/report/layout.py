@@ -12,6 +12,7 @@ from intersubject.report.families import family_sections
 from intersubject.report.ledger import quality_tables
 from intersubject.report.ranking import (
     levels,
+    main_name,
     main_tests,
     network_counts,
     node_of,
@@ -70,6 +71,8 @@ def _standard(results: Results, added: list[Section]) -> Iterator[Section]:
 
 def _title(level: Results, edges: Edges, results: Results) -> str:
     title = f"{edges.unit.capitalize()}s"
+    if name := main_name(level):
+        return f"{title}: {name}"
     return f"{title} of {node_of(level)}s" if level is results.coarse else title
 
 

@@ -13,6 +13,7 @@ from intersubject.report.figures import drawn
 from intersubject.report.layout import sections_of
 from intersubject.report.ledger import provenance_tables
 from intersubject.report.methods import describe_methods
+from intersubject.report.ranking import led_by_findings
 from intersubject.results.bundle import Results
 
 
@@ -36,6 +37,7 @@ def render_report(results: Results) -> str:
         "table": lambda block: isinstance(block, blocks.Table),
     }
     environment.globals |= {"half": blocks.HALF, "printed_rows": PRINTED_ROWS}
+    results = led_by_findings(results)
     methods, references = describe_methods(results)
     return environment.get_template("page.html").render(
         title=results.question.title(results),

@@ -1,6 +1,7 @@
 """Which tests the page leads with, and the order of their findings."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -41,13 +42,21 @@ def further_tests(results: Results) -> dict[str, dict[str, Edges]]:
     return families
 
 
+def main_name(results: Results) -> str:
+    """Return the main test's name if it is one of several equals in `tests`, as a term is."""
+    equals = (name for name in results.tests if name.partition(":")[0] not in _FAMILIES)
+    return next((name for name in equals if _same_test(results.tests[name], results.edges)), "")
+
+
 def peers(results: Results) -> dict[str, Edges]:
-    """Return the main test's equals, such as a model's other terms, if it is one of `tests`."""
-    listed = any(
-        _same_test(edges, results.edges) and name.partition(":")[0] not in _FAMILIES
-        for name, edges in results.tests.items()
-    )
-    return further_tests(results)[""] if listed else {}
+    """Return the main test's equals, such as a model's other terms."""
+    return further_tests(results)[""] if main_name(results) else {}
+
+
+def led_by_findings(results: Results) -> Results:
+    """Make the first of several equal tests that has findings the main one."""
+    found = (edges for edges in (results.edges, *peers(results).values()) if edges.n_significant)
+    return replace(results, edges=next(found, results.edges))
 
 
 def _same_test(first: Edges, second: Edges) -> bool:
