@@ -1,6 +1,6 @@
 """Findings among the regions of two short films, and at their automatic resolution.
 
-Run with `python -m benchmarks.resolution`. The rule was chosen on the other halves.
+Run with `python -m benchmarks.resolution`. Both films helped to set the rule.
 """
 
 from collections.abc import Iterator

@@ -73,3 +73,11 @@ def test_subjects_with_regions_of_their_own_are_refused():
     first, second = viewers([0, 0])
     with pytest.raises(isa.InputError, match="same regions"):
         realign(isa.as_study([first, second[:, :9]], match_regions=False))
+
+
+def test_a_signal_in_a_few_strong_components_is_enough():
+    rng = np.random.default_rng(1)
+    networks = rng.normal(size=(300, 8)) * (np.arange(8) < 3) + rng.normal(size=(4, 300, 8))
+    subjects = list(np.repeat(networks, 30, axis=2) + rng.normal(size=(4, 300, 240)))
+    subjects[3] = np.roll(subjects[3], 3, axis=0)
+    assert realign(subjects).shifts[:, 0].tolist() == [0, 0, 0, 3]

@@ -9,6 +9,9 @@ COMPARED_REGIONS = 300
 COMPONENTS = 48
 """Principal components that are compared. From 48 to 128, films gave equally sharp peaks."""
 
+HALF_WEIGHT_RANK = 3
+"""Until the shared signal is known, it is sought mostly in the strong components, by their rank."""
+
 EMPTY_COMPONENT = 1e-3
 """A component with under this share of the mean variance holds little but rounding."""
 

@@ -148,7 +148,8 @@ def _band_weights(
     """Return each stack's weights, the share of signal that gaps leave, and the variance lost."""
     frequencies = np.concatenate([stack.of_rows(stack.frequencies) for stack in stacks])
     lost = np.concatenate([stack.of_rows(stack.lost) for stack in stacks])
-    weights, agreements = np.ones(len(lost)), None
+    weights: Floats = np.ones(len(lost))
+    agreements = None
     if common is not None:
         parts = [band.agreement(common_columns(s.coefficients, common))[:, s.keep] for s in stacks]
         agreements = np.concatenate(parts, axis=None)

@@ -85,8 +85,8 @@ def _influences(
     in_second = np.arange(n_rows) * 2 * turns // n_rows % 2
     order, split = np.argsort(in_second, kind="stable"), n_rows - int(in_second.sum())
     average = (total(subjects)[order] / len(subjects)).astype(np.float32)
-    index = np.triu_indices(width, offset)
-    weights = [[t.cross[index], t.own[index], t.own.T[index]] for t in (mean, noise)]
+    upper = ~np.tri(width, k=offset - 1, dtype=bool)
+    weights = [[t.cross[upper], t.own[upper], t.own.T[upper]] for t in (mean, noise)]
     shared = (
         (order, split, average, mean.regression.filtered(average), len(subjects), free_share),
         (mean.regression, noise.regression, np.array(weights, np.float32), offset),

@@ -44,8 +44,9 @@ def align(spectra: Spectra, reach: int) -> Alignment:
     """Estimate shifts of up to `reach` rows from `whitened_spectra`, which are used up."""
     n_subjects, n_runs = spectra.shape[:2]
     lags = np.zeros((n_subjects, n_runs), int)
-    flat = np.ones(spectra.shape[2:], np.float32)
-    clear, heights = _sweep(spectra, lags, flat, reach, limits.FALSE_GROUP_RATE / n_subjects)
+    ranks = np.arange(spectra.shape[3], dtype=np.float32)[::-1]
+    prior = limits.HALF_WEIGHT_RANK / (limits.HALF_WEIGHT_RANK + ranks)
+    clear, heights = _sweep(spectra, lags, prior, reach, limits.FALSE_GROUP_RATE / n_subjects)
     # Each pair enters two subjects' heights.
     if not clear.any() and heights.sum() < limits.CLEAR_AGREEMENT * np.sqrt(2 * n_subjects):
         return Alignment(np.zeros_like(lags), heights)

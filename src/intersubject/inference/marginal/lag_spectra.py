@@ -1,6 +1,6 @@
 """Whitened Fourier coefficients, from which subjects' cross-correlations are read.
 
-Spectra here are subject × run × frequency × component.
+Spectra here are subject × run × frequency × component, with the strongest component last.
 """
 
 from collections.abc import Sequence
