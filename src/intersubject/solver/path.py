@@ -153,7 +153,8 @@ class _Solver:
         size = len(self.source.groups)
         excess: Floats = np.full(size, -np.inf)
         if len(working) < size:
-            used, theta, fitted = working, np.empty((0, 0)), np.empty((0, 0))
+            theta: Floats = np.empty((0, 0))
+            used, fitted = working, theta
             if problem is not None:
                 kept = np.flatnonzero(problem.theta.any(axis=1))
                 theta, fitted = (m[kept].take(kept, 1) for m in (problem.theta, problem.fitted))

@@ -143,11 +143,11 @@ def _direction(point: _Point, gradient: Floats, history: list[tuple[Floats, Floa
         weights.append(moved @ gradient / (moved @ turned))
         gradient = gradient - weights[-1] * turned
     graph, zeros = point.graph, np.zeros(len(gradient))
-    entries = graph.rows, graph.columns + len(graph.first)
-    terms = gradient, zeros, zeros, FORCING * float(np.abs(gradient).max())
+    rows, columns = graph.rows, graph.columns + len(graph.first)
+    accuracy = FORCING * float(np.abs(gradient).max())
     curvature = linalg.block_diag(*point.conditional)
     curvature.flat[:: len(curvature) + 1] *= 1 + DAMPING
-    model, units = scaled_model(curvature, *entries, *terms)
+    model, units = scaled_model(curvature, rows, columns, gradient, zeros, zeros, accuracy)
     change = units * minimise(model, seed=1, stiff=False).values
     for (moved, turned), weight in zip(history, reversed(weights), strict=True):
         change -= moved * (weight + turned @ change / (moved @ turned))

@@ -49,7 +49,8 @@ def solve_shared(within: Floats, cross: Floats, alpha: float, tol: float) -> Sha
         tol: The violation to reach.
     """
     working = WorkingSet(np.empty(0, np.intp), len(cross))
-    point, violation = np.zeros((len(within) + 1, 0, 0)), 0.0
+    point: Floats = np.zeros((len(within) + 1, 0, 0))
+    violation = 0.0
     excess = np.abs(cross).max(axis=1) - alpha
     nodes = working.nodes
     while working.grow(excess, tol, alpha, None):
