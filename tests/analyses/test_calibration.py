@@ -4,19 +4,25 @@ import numpy as np
 import pytest
 
 import intersubject as isa
-from benchmarks.calibration import designs, film, recordings
+from benchmarks.calibration import coupling, designs, film, recordings
 from benchmarks.calibration.cases import episodes, rest
 from benchmarks.calibration.designs import BAND, altered, censor, cut_into, group, pair
 from benchmarks.calibration.scoring import study
 
 
 def assert_null(design, repetitions):
-    scores = study(design, repetitions, seed=7).mean()
-    assert scores["refused"] == 0
-    assert 0.04 < scores["p < .05"] < 0.06
-    assert scores["p < .001"] < 0.0017
-    assert scores["any discovery"] <= 0.34
-    assert abs(scores["diagonal z"]) < 0.15
+    scores = study(design, repetitions, seed=7)
+    assert scores["refused"].sum() == 0
+    assert 0.04 < scores["p < .05"].mean() < 0.06
+    assert scores["p < .001"].mean() < 0.0015
+    assert abs(scores["diagonal z"].mean()) < 0.15
+    return scores["any discovery"]
+
+
+def assert_nulls(designs, repetitions):
+    """One design has too few analyses to bound the rate of any discovery, so they are pooled."""
+    discoveries = np.concatenate([assert_null(design, repetitions) for design in designs.values()])
+    assert discoveries.mean() <= 0.11
 
 
 SIMULATED_NULLS = {
@@ -29,9 +35,8 @@ SIMULATED_NULLS = {
 }
 
 
-@pytest.mark.parametrize("name", SIMULATED_NULLS)
-def test_simulated_nulls(name):
-    assert_null(SIMULATED_NULLS[name], 15)
+def test_simulated_nulls():
+    assert_nulls(SIMULATED_NULLS, 15)
 
 
 REAL_NULLS = {
@@ -46,9 +51,8 @@ REAL_NULLS = {
 }
 
 
-@pytest.mark.parametrize("name", REAL_NULLS)
-def test_real_nulls(name, real_data):
-    assert_null(REAL_NULLS[name], 6)
+def test_real_nulls(real_data):
+    assert_nulls(REAL_NULLS, 6)
 
 
 PLANTED = {
@@ -75,7 +79,7 @@ def test_many_weak_edges_with_fewer_rows_than_regions():
     scores = study(pair("factor", 200, 150, edges="twins", size=8), 10, seed=7).mean()
     assert scores["refused"] == 0
     assert scores["FDR"] < 0.1
-    assert scores["power"] > 0.05
+    assert scores["power"] > 0.1
 
 
 def test_power_on_the_papers_design():
@@ -84,13 +88,21 @@ def test_power_on_the_papers_design():
 
 
 def test_power_and_replication_on_a_film(real_data):
-    assert isa.infer_group_edges(list(recordings.song("sitcomep1"))).n_significant >= 100
-    assert film.replication(np.random.default_rng(7))["recur"] >= 0.75
+    film_ = list(recordings.song("sitcomep1"))
+    assert isa.infer_group_edges(film_, population=False).n_significant >= 100
+    assert isa.infer_coupling(film_).n_significant >= 120
+    halves = film.replication(np.random.default_rng(7))
+    assert halves["couplings"] >= 50
+    assert halves["couplings that recur"] >= 0.7
 
 
-def test_intrinsic_connectivity_is_not_taken_for_coupling(real_data):
-    rng = np.random.default_rng(7)
-    independent = film.classes(rng, 20, 0)
-    assert independent["intrinsic edges"] > 100
-    assert not independent["any stimulus edge"]
-    assert film.classes(rng, 20, 5)["couplings classed stimulus"] >= 0.6
+@pytest.mark.parametrize("preprocessing", coupling.PREPROCESSING)
+def test_intrinsic_connectivity_is_not_taken_for_coupling(preprocessing, real_data):
+    subjects, first, second = coupling.draw(
+        np.random.default_rng(7), "rest", 20, 100, preprocessing, 5, strength=0.4
+    )
+    analysis = isa.analyze(subjects)
+    assert analysis.summary["kinds"]["intrinsic"] > 100
+    assert analysis.coupling.significant[first, second].all()
+    assert analysis.coupling.n_significant <= 7
+    assert 0.04 < np.mean(analysis.coupling.statistics.pvalue < 0.05) < 0.06

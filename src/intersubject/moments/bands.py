@@ -10,6 +10,7 @@ from intersubject.arrays import Floats, Indices
 from intersubject.moments.group import gram
 from intersubject.parallel import parallel_map
 from intersubject.thresholds import group as limits
+from intersubject.thresholds.conditional import LEAST_FREE_SHARE
 from intersubject.whitening.segments import invert
 from intersubject.whitening.table import Rows, by_segment
 
@@ -40,7 +41,7 @@ class BandMoments:
             rows.times if rows.frequencies is None else rows.frequencies, kind="stable"
         )
         n_bands = int(np.clip(rows.dof // limits.ROWS_A_BAND, 1, limits.MOST_BANDS**in_time))
-        self.present = 1 - rows.nuisance_leverage[in_time][order]
+        self.present = (1 - rows.nuisance_leverage[in_time][order]).clip(LEAST_FREE_SHARE)
         self._spectra = parallel_map(_coefficients, rows.data, replace(rows, data=[]))
         stack = np.stack([spectrum[order] for spectrum in self._spectra], axis=1)
         stack /= np.sqrt(rows.weights[order, None, None]).astype(stack.dtype)

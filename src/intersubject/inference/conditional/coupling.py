@@ -36,7 +36,7 @@ from intersubject.inference.statistics import Statistics
 from intersubject.moments.bands import BandMoments, bins_by_power
 from intersubject.moments.group import GroupMoments
 from intersubject.thresholds import group as limits
-from intersubject.thresholds.conditional import NO_VARIANCE
+from intersubject.thresholds.conditional import LEAST_FREE_SHARE, NO_VARIANCE
 
 
 class CouplingFit(NamedTuple):
@@ -75,6 +75,9 @@ def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
     hidden = limits.COMMON_VARIANCE * np.trace(model.moments.noise) * common @ common.T
     mean = Inverse(bands.mean + hidden, conditioning)
     variables = mean.regression.orthonormal(bands.mean_rows @ conditioning.basis)
+    # Weighting lets a little leak into the rows that hold nuisance, which have no room for it.
+    room = (1 - LEAST_FREE_SHARE) * bands.present
+    variables *= np.sqrt(room / np.maximum(np.vecdot(variables, variables), room))[:, None]
     leverage = np.bincount(bands.band, np.vecdot(variables, variables))
     free = 1 - leverage / np.bincount(bands.band, bands.present)
     free_share = float(np.average(free, weights=bands.weights))
@@ -203,7 +206,7 @@ def _hadamard_variance(
     bins = bins_by_power(np.vecdot(residuals, residuals), n_bins)
     starts, leverage = np.unique(bins, return_index=True)[1], np.vecdot(variables, variables)
     grams = np.array([(part.T @ part).ravel() for part in np.split(variables, starts[1:])])
-    squared = np.diag(np.bincount(bins, present - 2 * leverage)) + grams @ grams.T
+    squared = np.diag(np.bincount(bins, present * (1 - 2 * leverage))) + grams @ grams.T
     # A sum of squares with these moments has this relative error.
     error = np.sqrt(2 * squared.diagonal()) / np.bincount(bins, present - leverage)
     power = _steadied(np.add.reduceat(residuals**2, starts), error)

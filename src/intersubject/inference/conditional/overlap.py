@@ -49,6 +49,7 @@ class Overlap:
         # The regression scatters part of each row's unevenness over all others, out of sight.
         self._unseen = rows.dof / free.sum()
         in_bursts = self._overlap(residuals, free, np.arange(len(free))) - 1
+        self._common_in_time = max(1 + in_bursts - 2 * correlated, 1.0)
         in_bands, lags = 0.0, 0
         if rows.frequencies is not None:
             lags = min(BURST_LAGS, len(free) // 20)
@@ -65,7 +66,6 @@ class Overlap:
             1 - near / len(free)
         )
         self.common = max((1 + self._unseen * in_bursts) * (1 + self._unseen * in_bands), 1.0)
-        self._common_in_time = max(1 + in_bursts, 1.0)
         self.effective_rows = _weighted_sum(free, rows)
 
     def factor(self, pairs: Pairs) -> Floats:
@@ -73,7 +73,7 @@ class Overlap:
         return self._combined([pairs.dot(profile, profile) for profile in self._profiles])
 
     def in_time(self, pairs: Pairs) -> Floats:
-        """Return the part of `factor` that comes from time, for a variance that has its own c."""
+        """Return the part of `factor` from single time points, for a variance with its own c."""
         own = pairs.dot(self._profiles[0], self._profiles[0])
         return self._combined([own]) * (self._common_in_time / self.common)
 
