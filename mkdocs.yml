@@ -5,25 +5,30 @@ theme:
   features: [content.code.copy, navigation.sections]
 nav:
   - index.md
-  - Using it:
+  - Getting started:
       - tutorial.md
+      - choosing.md
       - inputs.md
       - results.md
-      - choosing.md
       - plots.md
+  - Questions:
+      - resolution.md
       - isc.md
       - followups.md
-      - brainiak.md
-      - clusters.md
+      - differences.md
+      - dyads.md
+      - voxels.md
+      - estimator.md
   - Evidence:
       - method.md
       - calibration.md
-      - estimator.md
       - paper.md
       - rivals.md
       - speed.md
   - Reference:
       - api.md
+      - brainiak.md
+      - clusters.md
       - architecture.md
 markdown_extensions:
   - pymdownx.highlight

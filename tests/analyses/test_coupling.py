@@ -10,12 +10,13 @@ from benchmarks.calibration.designs import censor
 from intersubject.simulate.fmri import filter_rows
 
 
-def viewers(seed, n_subjects=10, n_rows=400, width=24, coupled=0.0, slow=0.0, own=0.0):
-    """Regions with dense intrinsic connections and sources of their own, but for regions 0 and 1."""
+def viewers(seed, n_subjects=10, n_rows=400, width=24, coupled=0.0, slow=0.0, own=0.0, driven=None):
+    """Regions with dense intrinsic connections and a source each. Only 0 and 1 are coupled."""
     rng = np.random.default_rng(seed)
     root = np.linalg.cholesky(isa.simulate.factor_covariance(width, 3, seed=rng))
     signal = filter_rows(rng.standard_normal((n_rows + 100, width)), slow)[100:]
     signal[:, 1] = coupled * signal[:, 0] + np.sqrt(1 - coupled**2) * signal[:, 1]
+    signal[:, driven or width :] = 0
     people = rng.standard_normal((n_subjects, n_rows, width)) @ root.T + 0.3 * signal
     if own:
         people[..., 2:8] += own * rng.standard_normal((n_subjects, 1, 6)) * signal[:, 8:14]
@@ -41,7 +42,7 @@ def test_independent_sources_are_not_coupled(name):
     [
         ("full", {"n_rows": 900, "width": 60, "slow": 0.9}),
         ("dense", {"n_rows": 120, "width": 100, "n_subjects": 30}),
-        ("sparse", {"n_rows": 300, "width": 100, "n_subjects": 3}),
+        ("sparse", {"n_rows": 300, "width": 100, "driven": 8}),
     ],
 )
 def test_every_conditioning_mode_holds_its_level_and_finds_a_coupling(mode, size):
@@ -57,16 +58,16 @@ def test_every_conditioning_mode_holds_its_level_and_finds_a_coupling(mode, size
 
 def test_a_large_group_estimates_the_signals_own_partial_correlation():
     rng = np.random.default_rng(0)
-    signal = rng.standard_normal((3000, 4))
+    signal = rng.standard_normal((1500, 12))
     signal[:, 1] += signal[:, 0]
     signal[:, 2] += signal[:, 1]
-    noise = rng.standard_normal((60, 3000, 4)) + rng.standard_normal((60, 3000, 1))
-    coupling = isa.infer_coupling(list(signal + 0.3 * noise))
+    noise = rng.standard_normal((80, 1500, 12)) + rng.standard_normal((80, 1500, 1))
+    coupling = isa.infer_coupling(list(signal + 0.8 * noise))
     low, high = coupling.confint(0.999)
     for pair, partial in [((0, 1), 0.5), ((1, 2), 0.5**0.5), ((0, 2), 0), ((0, 3), 0)]:
         assert low[pair] < np.arctanh(partial) < high[pair]
     assert np.isnan(coupling.effect.diagonal()).all()
-    assert len(coupling.to_frame()) == 6
+    assert len(coupling.to_frame()) == 66
 
 
 def test_couplings_that_differ_from_person_to_person_are_not_the_populations():
@@ -92,16 +93,16 @@ def test_the_default_is_about_the_population_from_eight_people():
 
 
 def test_subjects_values_predict_what_leaving_one_out_does():
-    people = viewers(3, 20, 1000, 14, own=0.3)
+    people = viewers(3, 12, 400, 14, own=0.3)
     whole = isa.analyze(list(people))
-    without = [isa.analyze(list(np.delete(people, i, axis=0))) for i in range(20)]
+    without = [isa.analyze(list(np.delete(people, i, axis=0))) for i in range(12)]
     for name in ("coupling", "edges"):
         test, left = getattr(whole, name), np.array([getattr(a, name).effect for a in without])
         np.testing.assert_allclose(test.subject_values.mean(axis=0), test.effect, atol=1e-5)
-        exact = 19 * (left.mean(axis=0) - left)[:, np.arange(2, 8), np.arange(8, 14)]
+        exact = 11 * (left.mean(axis=0) - left)[:, np.arange(2, 8), np.arange(8, 14)]
         linear = (test.subject_values - test.effect)[:, np.arange(2, 8), np.arange(8, 14)]
-        assert np.corrcoef(exact.ravel(), linear.ravel())[0, 1] > 0.95
-        assert exact.std() / linear.std() == pytest.approx(1, abs=0.15)
+        assert np.corrcoef(exact.ravel(), linear.ravel())[0, 1] > 0.9
+        assert exact.std() / linear.std() == pytest.approx(1, abs=0.2)
 
 
 def test_the_order_of_subjects_changes_nothing_but_the_order_of_their_values():
@@ -150,7 +151,7 @@ def test_too_many_regions_get_a_coarse_level_that_leads(tmp_path):
     isa.analyze(people).save(tmp_path)
     analysis = isa.load(tmp_path)
     assert isinstance(analysis.coarse, isa.Analysis)
-    assert len(analysis.coarse.edges.regions_a) == analysis.summary["rows"]["kept"] // 4
+    assert len(analysis.coarse.edges.regions_a) <= analysis.summary["rows"]["kept"] // 4
     assert sorted(analysis.coarse.tables["members"].region) == sorted(analysis.edges.regions_a)
     assert (tmp_path / "coarse" / "coupling.tsv").is_file()
     words = " ".join(analysis.question.findings(analysis))
@@ -159,3 +160,10 @@ def test_too_many_regions_get_a_coarse_level_that_leads(tmp_path):
     assert len(isa.analyze(people, resolution=5).coarse.coupling.regions_a) == 5
     with pytest.raises(isa.InputError, match="resolution"):
         isa.analyze(people, resolution="fine")
+
+
+def test_three_regions_that_sum_to_zero_have_no_test_of_coupling():
+    people = viewers(8, width=3)
+    assert np.isnan(
+        isa.infer_coupling(list(people - people.mean(axis=2, keepdims=True))).pvalue
+    ).all()

@@ -52,11 +52,18 @@ class Influences(NamedTuple):
         return Influences(self.total - other.total, self.noise - other.noise)
 
 
-def with_influences(tests: Statistics, influences: Influences, population: bool) -> Statistics:
-    """Give tests their subjects' values and, if asked, make them tests of the population."""
+def with_influences(
+    tests: Statistics, influences: Influences, places: Indices, population: bool
+) -> Statistics:
+    """Give tests their subjects' values and, if asked, make them tests of the population.
+
+    Subjects are summed in the order `places`, so that the caller's order changes no digit.
+    """
     values = (influences.total + tests.effect.astype(np.float32)).T
     tests = replace(tests, subject_values=values)
-    return about_population(tests, influences) if population else tests
+    if not population:
+        return tests
+    return about_population(tests, Influences(*(part[places] for part in influences)))
 
 
 def about_population(tests: Statistics, influences: Influences) -> Statistics:
@@ -73,7 +80,10 @@ def about_population(tests: Statistics, influences: Influences) -> Statistics:
     time_variance = (tests.stderr**2 - growth * tests.estimate**2) / scale
     unit = _smoothed(noise / time_variance, first, second, defined)
     smooth = unit * time_variance
-    dof = min(2 / np.var((noise / smooth)[defined]), n_people - 1) if defined.sum() > 2 else 1.0
+    # People who are unequally noisy give fewer degrees of freedom, which K's own scatter shows.
+    dof = 2 / max(np.var((noise / smooth)[defined]), 2 / (n_people - 1))
+    # Where one test's K is far above the rest, its influences are overstated, and J with them.
+    smooth = np.maximum(smooth, noise / (1 + limits.OUTLYING_NOISE * np.sqrt(2 / dof)))
 
     size = np.abs(tests.zscore)
     strata = np.where(first == second, -1, size > limits.STRONG_Z)

@@ -30,6 +30,9 @@ FEWEST_REFERENCED = 5
 """With fewer regions, giving up the common signal would leave too little to test. From twice
 as many, a second direction is given up too."""
 
+SURELY_REFERENCED = 20.0
+"""Above this, fewer regions than that have no test of coupling at all."""
+
 COMMON_VARIANCE = 100.0
 """The variance, in regions' own, of the common signal that is added to hide a removed one."""
 
@@ -71,6 +74,9 @@ halves then cover like material, and hardly any of their rows are neighbours."""
 
 SPREADS = (0, 0.1, 0.25, 0.5, 1, 1.7, 3, 5, 9, 16, 32, 80, 300)
 """The values that an edge's variance between people can take, in units of its sampling noise."""
+
+OUTLYING_NOISE = 4.0
+"""Standard deviations by which a test's sampling noise may exceed what the family suggests."""
 
 STRONG_Z = 3.0
 """People differ more in strong edges, so those above this |z| learn from each other."""

@@ -69,7 +69,8 @@ def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
     """Estimate every coupling, given the conditioning set that the screen chose for the edges."""
     rows, bands = model.rows, BandMoments(model.rows)
     plain = model.mean_fit(conditioning)
-    common = _common_signals(model.moments)
+    removed = _removed_direction(model.moments.noise)
+    common = _common_signals(model.moments, removed)
     if common.size:
         conditioning = conditioning.with_common(model.sides[0], common)
     hidden = limits.COMMON_VARIANCE * np.trace(model.moments.noise) * common @ common.T
@@ -101,6 +102,8 @@ def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
     with np.errstate(divide="ignore", invalid="ignore"):
         estimate = np.arctanh(mean.partial) - np.arctanh(null.partial)
     np.fill_diagonal(estimate, np.nan)
+    if removed.mean() > limits.SURELY_REFERENCED and not common.size:
+        estimate[:] = np.nan
     # The variance wᵀDw of the mean of p independent signals reaches each pair through its filters.
     reach = np.linalg.norm(null.filters, axis=0) * np.sqrt(signal.mean() / len(signal))
     remainder = limits.LARGEST_LOADINGS * np.outer(reach, reach) * bool(common.size)
@@ -140,7 +143,13 @@ def with_fdr_weights(tests: Statistics, fit: CouplingFit) -> Statistics:
     return replace(tests, fdr_weights=weights / null_share(tests.pvalue, weights))
 
 
-def _common_signals(moments: GroupMoments) -> Floats:
+def _removed_direction(noise: Floats) -> Floats:
+    """Return C_r⁻¹1. A subtracted signal has next to no variance left, so its weights w dominate."""
+    ridge = NO_VARIANCE * np.eye(len(noise))
+    return np.linalg.solve(noise / np.diag(noise).mean() + ridge, np.ones(len(noise)))
+
+
+def _common_signals(moments: GroupMoments, removed: Floats) -> Floats:
     """Return orthonormal loadings of the signals that must be hidden, if there are any.
 
     Global-signal regression and an average reference subtract β wᵀx from the regions x. That turns
@@ -148,9 +157,7 @@ def _common_signals(moments: GroupMoments) -> Floats:
     Adding far larger signals along Dw and along the ones, which β is near, to both C_m and C_r
     hides those terms. In the limit, both are inverted on the contrasts orthogonal to them.
     """
-    width, noise = len(moments.noise), moments.noise / np.diag(moments.noise).mean()
-    # What was subtracted has next to no variance left, so it dominates the inverse.
-    removed = np.linalg.solve(noise + NO_VARIANCE * np.eye(width), np.ones(width))
+    width = len(removed)
     if width < limits.FEWEST_REFERENCED or removed.mean() < limits.REFERENCED_PRECISION:
         return np.empty((width, 0))
     loadings = np.c_[np.ones(width), np.diag(moments.signal).clip(0) * removed]

@@ -82,7 +82,9 @@ def conditional_test(
         tested = screened.tested
         edges = as_statistics(model, tested)
         if isinstance(model, GroupModel):
-            edges = with_influences(edges, edge_influences(model, tested.conditioning), population)
+            edges = with_influences(
+                edges, edge_influences(model, tested.conditioning), rows.order, population
+            )
     edges = _stored(edges, model.n_tests, tested.listed_below, fdr)
     return ConditionalFit(edges, Facts.of(screened), model, screened)
 
@@ -97,7 +99,9 @@ def coupling_test(
     with blas_threads_for(model.sides[0].width):
         fit = fit_coupling(model, edges.screened.tested.conditioning)
         tests = coupling_tests(fit.estimate, fit.variance, fit)
-        tests = with_influences(tests, coupling_influences(model.rows, fit), population)
+        tests = with_influences(
+            tests, coupling_influences(model.rows, fit), model.rows.order, population
+        )
     tests = _stored(with_fdr_weights(tests, fit), tests.n_tests, 1.0, fdr)
     return tests, bool(fit.common.any())
 

@@ -57,7 +57,7 @@ def condition_contrast(
         shares = 2 * np.array([_scale(test) for test in tests]) / sum(map(_scale, tests))
         one, other = (edge_influences(model, conditioning) for model in groups)
         edges = with_influences(
-            edges, one.times(shares[0]).less(other.times(shares[1])), population
+            edges, one.times(shares[0]).less(other.times(shares[1])), first.order, population
         )
         if both.sides[0].width < 2:
             return Contrast(edges, facts)
@@ -74,7 +74,9 @@ def _coupling_difference(
         first.estimate - second.estimate, first.variance + second.variance, shorter
     )
     one, other = (coupling_influences(m.rows, fit) for m, fit in zip(models, fits, strict=True))
-    return with_influences(tests, one.less(other), population), bool(shorter.common.any())
+    return with_influences(tests, one.less(other), models[0].rows.order, population), bool(
+        shorter.common.any()
+    )
 
 
 def _with_differences(
