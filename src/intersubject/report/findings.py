@@ -76,7 +76,7 @@ def sensitivity(results: Results) -> str:
     size = f"about {sizes[0]:.2g}"
     if np.isfinite(sizes[-1]) and abs(sizes[-1] / sizes[0] - 1) > 0.1:
         size += f" ({sizes[-1]:.2g} for a {node_of(level)} with itself)"
-    effect = edges.record.effect.name
+    effect = edges.record.effect.name + (f" for {name}" if (name := main_name(level)) else "")
     text = f"A {effect} of {size} would have been found {POWER:.0%} of the time."
     if edges.record.resampled:
         # Resampled z-scores level off for large effects, so the size is only a lower bound.
