@@ -78,12 +78,13 @@ def about_population(tests: Statistics, influences: Influences) -> Statistics:
     if not defined.any():
         return tests
     time_variance = (tests.stderr**2 - growth * tests.estimate**2) / scale
-    unit = _smoothed(noise / time_variance, first, second, defined)
-    smooth = unit * time_variance
+    outlying = 1 + limits.OUTLYING_NOISE * np.sqrt(2 / (n_people - 1))
+    relative = np.minimum(noise / time_variance, limits.MOST_NOISE * outlying)
+    unit = _smoothed(relative, first, second, defined)
     # People who are unequally noisy give fewer degrees of freedom, which K's own scatter shows.
-    dof = 2 / max(np.var((noise / smooth)[defined]), 2 / (n_people - 1))
+    dof = 2 / max(np.var((relative / unit)[defined].clip(0, outlying)), 2 / (n_people - 1))
     # Where one test's K is far above the rest, its influences are overstated, and J with them.
-    smooth = np.maximum(smooth, noise / (1 + limits.OUTLYING_NOISE * np.sqrt(2 / dof)))
+    smooth = np.maximum(unit * time_variance, noise / outlying)
 
     size = np.abs(tests.zscore)
     strata = np.where(first == second, -1, size > limits.STRONG_Z)

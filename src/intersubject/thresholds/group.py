@@ -75,7 +75,10 @@ halves then cover like material, and hardly any of their rows are neighbours."""
 SPREADS = (0, 0.1, 0.25, 0.5, 1, 1.7, 3, 5, 9, 16, 32, 80, 300)
 """The values that an edge's variance between people can take, in units of its sampling noise."""
 
-OUTLYING_NOISE = 4.0
+MOST_NOISE = 2.5
+"""The most that K / V can be on average, as a jackknife counts products of noise twice."""
+
+OUTLYING_NOISE = 5.0
 """Standard deviations by which a test's sampling noise may exceed what the family suggests."""
 
 STRONG_Z = 3.0

@@ -144,7 +144,7 @@ def with_fdr_weights(tests: Statistics, fit: CouplingFit) -> Statistics:
 
 
 def _removed_direction(noise: Floats) -> Floats:
-    """Return C_r⁻¹1. A subtracted signal has next to no variance left, so its weights w dominate."""
+    """Return C_r⁻¹1. A subtracted signal has almost no variance, so its weights w dominate."""
     ridge = NO_VARIANCE * np.eye(len(noise))
     return np.linalg.solve(noise / np.diag(noise).mean() + ridge, np.ones(len(noise)))
 
