@@ -12,5 +12,5 @@ if __name__ == "__main__":
     figure = Figure(figsize=(10, 4.3), layout="constrained")
     left, right = figure.subplots(1, 2)
     isa.plotting.plot_isfc(analysis, ax=left).set_title("Plain correlation between people")
-    isa.plotting.plot_edges(analysis, ax=right).set_title("What remains after conditioning")
+    isa.plotting.plot_edges(analysis.coupling, ax=right).set_title("Couplings that remain")
     figure.savefig(Path(__file__).parents[1] / "docs" / "figures" / "overview.png", dpi=90)

@@ -10,8 +10,8 @@ from intersubject.wording import counted
 STOREY = Source(
     "Storey, Taylor and Siegmund, 2004",
     "Storey JD, Taylor JE, Siegmund D (2004). Strong control, conservative point estimation and "
-    "simultaneous conservative consistency of false discovery rates. Journal of the Royal "
-    "Statistical Society B 66(1), 187–205.",
+    "simultaneous conservative consistency of false discovery rates: a unified approach. Journal "
+    "of the Royal Statistical Society B 66(1), 187–205.",
 )
 GENOVESE = Source(
     "Genovese, Roeder and Wasserman, 2006",
