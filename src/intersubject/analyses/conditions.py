@@ -83,8 +83,8 @@ def contrast_conditions(
     if (versus is None) == (events is None):
         raise InputError("give either a second set of recordings (versus) or events, and not both")
     check_choice("measure", measure, ("edges", *MEASURES))
-    if measure != "edges" and population is False:
-        raise InputError(f"contrasts of {measure} are always about the population")
+    if measure != "edges" and population is not None:
+        raise InputError(f"population applies to conditional edges, not to {measure}; leave it out")
     inputs = Inputs(mask, trim, confounds, tr, region_info, names, match_regions, keep_lines)
     rates, study = Rates.of(fdr, fwer), inputs.study(subjects)
     if events is None:

@@ -21,6 +21,7 @@ from intersubject.results.record import Record
 from intersubject.results.tables import summary_tables
 from intersubject.study.scores import matched_study
 from intersubject.study.study import Dropped, Study
+from intersubject.thresholds.regression import FEWEST_PEOPLE
 from intersubject.thresholds.results import MOST_NETWORKS, MOST_STORED
 
 MEASURES = ("isc", "isfc", "networks")
@@ -76,6 +77,11 @@ class Measure:
     def data(self) -> list[Floats]:
         """The recordings, in `order`."""
         return [self.study.data[subject] for subject in self.order]
+
+    @property
+    def about_population(self) -> bool:
+        """Whether there are enough people for their spread to stand for the population's."""
+        return len(self.order) >= FEWEST_PEOPLE
 
     @property
     def index(self) -> tuple[Indices, ...]:

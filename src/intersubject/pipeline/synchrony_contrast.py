@@ -89,6 +89,7 @@ def _of_events(
         measure=measure.name,
         n_subjects=len(study.subjects),
         conditions=list(conditions.names),
+        population=measure.about_population,
         n_events=counts,
         condition_rows=[int(own.sum()) for own in rows],
         n_resamples=int(n_resamples),

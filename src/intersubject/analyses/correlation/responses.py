@@ -86,6 +86,7 @@ def event_responses(
     )
     record = Response(
         n_subjects=len(study.subjects),
+        population=source.about_population,
         n_events={name: len(rows) for name, rows in onsets.items()},
         n_resamples=int(n_resamples),
         seed=int(seed),

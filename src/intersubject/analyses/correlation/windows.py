@@ -111,7 +111,8 @@ def window_test(
         edges = source.edges(columns, record, rates, axes={"start": when["start"].tolist()})
     else:
         columns, dof, values = tests.following(*given, course, n_resamples, seed)
-        edges = source.edges(columns, Following(**facts, course=name), rates, dof)
+        record = Following(**facts, course=name, population=source.about_population)
+        edges = source.edges(columns, record, rates, dof)
 
     shown = clearest_tests(edges, N_SHOWN)
     examples = when.merge(pd.DataFrame({"test": source.test_names(shown)}), how="cross")

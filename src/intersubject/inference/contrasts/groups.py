@@ -44,7 +44,7 @@ def subject_edges(rows: Rows, together: Floats, size: int) -> tuple[Floats, Floa
     partners = np.tensordot(weights.astype(np.float32), data, 1)
     values = parallel_map(_of_subject, range(n_subjects), data, partners, filters, size)
     first, second = np.triu_indices(width)
-    scale = -sum(np.sqrt(fit.diagonal[first] * fit.diagonal[second]) for fit in fits) / 2
+    scale = -np.mean([np.sqrt(fit.diagonal[first] * fit.diagonal[second]) for fit in fits], axis=0)
     return np.transpose(values) / (rows.dof * scale[:, None]).astype(np.float32), scale
 
 

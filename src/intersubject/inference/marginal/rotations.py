@@ -8,7 +8,7 @@ its own autocorrelation and that of the data.
 import numpy as np
 from scipy import fft, special
 
-from intersubject.arrays import Floats
+from intersubject.arrays import Floats, Indices
 from intersubject.thresholds.marginal import LOOK_ALIKE_STEPS, PERIODIC
 
 Columns = dict[str, Floats]
@@ -107,7 +107,7 @@ def pooled_test(statistics: Floats) -> Columns:
         scores /= np.sqrt(defined_mean(scores**2))
     pool = np.sort(scores[np.isfinite(scores)])
 
-    def smaller_tail(values: Floats) -> tuple[Floats, Floats]:
+    def smaller_tail(values: Floats) -> tuple[Floats, Indices]:
         below, above = (
             np.searchsorted(pool, values, "right"),
             len(pool) - np.searchsorted(pool, values),

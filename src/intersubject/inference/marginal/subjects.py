@@ -21,8 +21,6 @@ from intersubject.parallel import parallel_map
 from intersubject.thresholds.marginal import MOMENT_DRAWS
 from intersubject.thresholds.regression import FEWEST_PEOPLE
 
-MIN_SUBJECTS = FEWEST_PEOPLE
-
 
 def sign_flip(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
     """Test the sum over pairs against flips of whole subjects' signs."""
@@ -74,7 +72,7 @@ def _on_block(
 
 def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
     present = as_matrices(defined, n_subjects).any(axis=2).sum(axis=1)
-    deviation = np.where(present >= MIN_SUBJECTS, np.linalg.norm(values, axis=0), np.nan)
+    deviation = np.where(present >= FEWEST_PEOPLE, np.linalg.norm(values, axis=0), np.nan)
     values = values / deviation
     observed = values.sum(axis=0, dtype=float)
     # Cumulants over all flips count the matrix's triangles and squares.
@@ -91,7 +89,7 @@ def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int)
 def _bootstrap(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
     partners = as_matrices(defined, n_subjects).sum(axis=2).T
     present = (partners > 0).sum(axis=0)
-    n, n_pairs = np.where(present >= MIN_SUBJECTS, present, np.nan), defined.sum(axis=0)
+    n, n_pairs = np.where(present >= FEWEST_PEOPLE, present, np.nan), defined.sum(axis=0)
     mean = values.sum(axis=0, dtype=float) / n_pairs
     centred = (values - mean) * defined
     effects = as_matrices(centred, n_subjects).sum(axis=2).T / (n - 2)

@@ -79,7 +79,6 @@ class AtOtherMoments(OfMeasure):
     """
 
     method: str = "other-moments"
-    population: bool = True
     n_resamples: int
     seed: int
 
