@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 import intersubject as isa
 from intersubject import regress
+from intersubject.inference.marginal import stimuli
 
 N = 24
 NAMES = [f"sub-{number:02}" for number in range(N)]
@@ -159,6 +160,15 @@ def test_a_group_that_only_follows_less_well_is_not_refused(table):
     gains = np.array([1, 0.2])[sex, None, None]
     data = list(random.normal(size=(N, 200, 8)) + gains * random.normal(size=(200, 8)))
     assert (regress(data, table, "sex").edges.zscore < -4).all()
+
+
+def test_a_group_that_does_not_follow_at_all_is_not_taken_for_another_stimulus():
+    random, first = np.random.default_rng(6), np.arange(26) < 13
+    for _ in range(200):
+        data = random.normal(size=(26, 50, 2)) + 3 * first[:, None, None] * random.normal(
+            size=(50, 2)
+        )
+        assert stimuli.apart(stimuli.overall_isc(list(data), [50]), first, ~first) is None
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,7 @@ def isc(
     blocks = region_blocks(width, max((len(data) + 6) * n_rows, len(data) ** 2 * pairwise))
     shared = (data, run_lengths, pairwise, summary)
     if len(blocks) <= 2:
-        if not pairwise or len(data) ** 2 * n_rows * width < _SMALL_JOB // 2 or width < 64:
-            return _isc_of_block(slice(None), *shared)
-        blocks = [slice(width // 2), slice(width // 2, None)]
+        return _isc_of_block(slice(None), *shared)
     return np.concatenate(parallel_map(_isc_of_block, blocks, *shared), axis=-1)
 
 

@@ -37,7 +37,8 @@ def apart(
     """
     either = first | second
     isc, side, n = isc[np.ix_(either, either)], first[either], int(either.sum())
-    between = isc[np.ix_(side, ~side)].mean()
+    across = isc[np.ix_(side, ~side)]
+    between = across.mean()
     within = min(
         isc[np.ix_(own, own)].sum() / (own.sum() * (own.sum() - 1)) for own in (side, ~side)
     )
@@ -49,7 +50,11 @@ def apart(
         spaces.sum_of_squares(values - alike * np.vdot(values, alike) / np.vdot(alike, alike)) / dof
     )
     smaller = min(side.sum(), (~side).sum())
-    error = np.sqrt(noise * (2 / (smaller * (smaller - 1)) + 1 / (smaller * (n - smaller))))
+    # One group's signal meets each of the other's people's noise in all of that person's pairs.
+    of_people = sum(
+        np.var(means, ddof=1) / len(means) for means in (across.mean(0), across.mean(1))
+    )
+    error = np.sqrt(2 * noise / (smaller * (smaller - 1)) + of_people)
     clear = within - between > -special.stdtrit(dof, CLEARLY_APART / n_checks) * error
     return (between, within) if clear and between < SAME_STIMULUS_SHARE * within else None
 
