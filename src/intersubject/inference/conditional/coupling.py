@@ -26,17 +26,18 @@ from typing import NamedTuple
 import numpy as np
 
 from intersubject.arrays import Floats
+from intersubject.inference.conditional.common_signal import CommonSignal
 from intersubject.inference.conditional.conditioning import Conditioning
+from intersubject.inference.conditional.coupling_variance import absorbed_share, hadamard_variance
 from intersubject.inference.conditional.echoes import without_echoes
 from intersubject.inference.conditional.group import GroupModel
 from intersubject.inference.conditional.inverse import Inverse
 from intersubject.inference.conditional.tested import t_to_z
 from intersubject.inference.multiplicity import null_share, two_sided
 from intersubject.inference.statistics import Statistics
-from intersubject.moments.bands import BandMoments, bins_by_power
-from intersubject.moments.group import GroupMoments
+from intersubject.moments.bands import BandMoments
 from intersubject.thresholds import group as limits
-from intersubject.thresholds.conditional import LEAST_FREE_SHARE, NO_VARIANCE
+from intersubject.thresholds.conditional import LEAST_FREE_SHARE
 
 
 class CouplingFit(NamedTuple):
@@ -50,7 +51,7 @@ class CouplingFit(NamedTuple):
         null: The inverse of C_r + D.
         bands: The moments behind them.
         free_share: 1 − h, in the bands that hold the signal.
-        common: The most that a removed common signal can still add to each κ.
+        remainder: The most that a removed common signal can still add to each κ.
         signal_shares: Each 1 − q_j.
     """
 
@@ -61,19 +62,18 @@ class CouplingFit(NamedTuple):
     null: Inverse
     bands: BandMoments
     free_share: float
-    common: Floats
+    remainder: Floats
     signal_shares: Floats
 
 
-def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
+def fit_coupling(
+    model: GroupModel, conditioning: Conditioning, common: CommonSignal
+) -> CouplingFit:
     """Estimate every coupling, given the conditioning set that the screen chose for the edges."""
-    rows, bands = model.rows, BandMoments(model.rows)
-    plain = model.mean_fit(conditioning)
-    removed = _removed_direction(model.moments.noise)
-    common = _common_signals(model.moments, removed)
-    if common.size:
-        conditioning = conditioning.with_common(model.sides[0], common)
-    hidden = limits.COMMON_VARIANCE * np.trace(model.moments.noise) * common @ common.T
+    rows, bands, plain = model.rows, BandMoments(model.rows), model.mean_fit(conditioning)
+    if common.found:
+        conditioning = conditioning.with_common(model.sides[0], common.loadings)
+    hidden = common.gram(model.moments.noise)
     mean = Inverse(bands.mean + hidden, conditioning)
     variables = mean.regression.orthonormal(bands.mean_rows @ conditioning.basis)
     # Weighting lets a little leak into the rows that hold nuisance, which have no room for it.
@@ -93,20 +93,18 @@ def fit_coupling(model: GroupModel, conditioning: Conditioning) -> CouplingFit:
     in_band = null.regression.residual_squares(bands.noise_at(bands.weights * free)[None])[0]
     shares = in_band / (in_band + signal @ null.filters**2 + 1e-300)
     of_noise = plain.between_share * (1 + free_share / (len(rows.data) - 1))
-    variance, dof = _hadamard_variance(
+    variance, dof = hadamard_variance(
         mean.regression.filtered(bands.mean_rows), variables, bands.present
     )
     variance *= plain.overlap.in_time(model.pairs) * (1 + np.outer(shares, shares) * (of_noise - 1))
     if len(signal) <= limits.MOST_FOR_FIT_ERROR:
-        variance *= 1 - np.mean(signal > 0) * _absorbed_share(np.nan_to_num(-null.partial))
+        variance *= 1 - np.mean(signal > 0) * absorbed_share(np.nan_to_num(-null.partial))
     with np.errstate(divide="ignore", invalid="ignore"):
         estimate = np.arctanh(mean.partial) - np.arctanh(null.partial)
     np.fill_diagonal(estimate, np.nan)
-    if removed.mean() > limits.SURELY_REFERENCED and not common.size:
+    if common.fatal:
         estimate[:] = np.nan
-    # The variance wᵀDw of the mean of p independent signals reaches each pair through its filters.
-    reach = np.linalg.norm(null.filters, axis=0) * np.sqrt(signal.mean() / len(signal))
-    remainder = limits.LARGEST_LOADINGS * np.outer(reach, reach) * bool(common.size)
+    remainder = common.largest_remainder(null.filters, signal)
     return CouplingFit(
         estimate, variance, dof, mean, null, bands, free_share, remainder, 1 - shares
     )
@@ -117,7 +115,7 @@ def coupling_tests(estimate: Floats, variance: Floats, fit: CouplingFit) -> Stat
     stderr = np.sqrt(variance)
     with np.errstate(invalid="ignore", divide="ignore"):
         slope = (fit.mean.partial - fit.null.partial) / fit.estimate
-        found = without_echoes(estimate, stderr, slope, fit.null.filters, fit.common)
+        found = without_echoes(estimate, stderr, slope, fit.null.filters, fit.remainder)
     index = np.triu_indices(len(estimate), 1)
     found, stderr, dof = found[index], stderr[index], fit.dof[index]
     zscore = t_to_z(found / stderr * np.sqrt(dof / (dof - 2)), dof)
@@ -143,27 +141,6 @@ def with_fdr_weights(tests: Statistics, fit: CouplingFit) -> Statistics:
     return replace(tests, fdr_weights=weights / null_share(tests.pvalue, weights))
 
 
-def _removed_direction(noise: Floats) -> Floats:
-    """Return C_r⁻¹1. A subtracted signal has almost no variance, so its weights w dominate."""
-    ridge = NO_VARIANCE * np.eye(len(noise))
-    return np.linalg.solve(noise / np.diag(noise).mean() + ridge, np.ones(len(noise)))
-
-
-def _common_signals(moments: GroupMoments, removed: Floats) -> Floats:
-    """Return orthonormal loadings of the signals that must be hidden, if there are any.
-
-    Global-signal regression and an average reference subtract β wᵀx from the regions x. That turns
-    a diagonal D into D − β (Dw)ᵀ − (Dw) βᵀ + (wᵀDw) ββᵀ, in which independent sources correlate.
-    Adding far larger signals along Dw and along the ones, which β is near, to both C_m and C_r
-    hides those terms. In the limit, both are inverted on the contrasts orthogonal to them.
-    """
-    width = len(removed)
-    if width < limits.FEWEST_REFERENCED or removed.mean() < limits.REFERENCED_PRECISION:
-        return np.empty((width, 0))
-    loadings = np.c_[np.ones(width), np.diag(moments.signal).clip(0) * removed]
-    return np.linalg.qr(loadings[:, : 1 + (width >= 2 * limits.FEWEST_REFERENCED)])[0]
-
-
 def _independent_signals(
     noise: Floats, hidden: Floats, wanted: Floats, conditioning: Conditioning, n_behind: int
 ) -> tuple[Inverse, Floats]:
@@ -186,56 +163,3 @@ def _independent_signals(
         own = np.where(rates.diagonal() > 0, rates.diagonal(), np.inf)
         signal = (signal + shortfall / own / ((1 / own) @ rates).clip(1)).clip(0)
     return null, signal
-
-
-def _absorbed_share(precision: Floats) -> Floats:
-    """Return the share of each κ's variance that fitting D takes away, given P scaled to R.
-
-    An entry of an inverse Wishart matrix has the variance 1 + R_jk², and 2 vᵀ(R ∘ R)⁻¹v of that
-    goes with the diagonal, where v_l = R_jl R_kl. Fisher's variance is (1 − R_jk²)² on this scale.
-    """
-    products = precision[:, None] * precision
-    explained = 2 * np.vecdot(products @ np.linalg.pinv(precision**2, hermitian=True), products)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        left = (1 + precision**2 - explained) / (1 - precision**2) ** 2
-    return np.nan_to_num(1 - left).clip(0, limits.MOST_ABSORBED)
-
-
-def _hadamard_variance(
-    residuals: Floats, variables: Floats, present: Floats
-) -> tuple[Floats, Floats]:
-    """Return vᵀ [(I − H) ∘ (I − H)]⁻¹ v for H = UUᵀ, with the rows summed in bins.
-
-    Also returns degrees of freedom. A sum of m equal products has the excess kurtosis 6 / m, as
-    has t with m + 4. Fisher's z removes what an even spectrum would give.
-    """
-    n_bins = int(np.clip(present.sum() // limits.ROWS_A_BIN, 1, limits.MOST_BINS))
-    bins = bins_by_power(np.vecdot(residuals, residuals), n_bins)
-    starts, leverage = np.unique(bins, return_index=True)[1], np.vecdot(variables, variables)
-    grams = np.array([(part.T @ part).ravel() for part in np.split(variables, starts[1:])])
-    squared = np.diag(np.bincount(bins, present * (1 - 2 * leverage))) + grams @ grams.T
-    # A sum of squares with these moments has this relative error.
-    error = np.sqrt(2 * squared.diagonal()) / np.bincount(bins, present - leverage)
-    power = _steadied(np.add.reduceat(residuals**2, starts), error)
-    # The regression can only have lowered a row's power, whatever this estimate says.
-    unfitted = np.maximum(
-        np.linalg.solve(squared, power), power / np.bincount(bins, present)[:, None]
-    )
-    variance, counts = power.T @ unfitted, np.bincount(bins, present)[:, None]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        uneven = (power**2 / counts).T @ unfitted**2 / variance**2 - 1 / counts.sum()
-    # Fisher's z has one degree of freedom fewer than the correlation.
-    variance = (variance + variance.T) / 2 * (1 + 1 / squared.sum())
-    return variance, 4 + 2 / (uneven + uneven.T).clip(1e-6)
-
-
-def _steadied(power: Floats, error: Floats) -> Floats:
-    """Keep of the bin × region differences only what stands above their sampling `error`.
-
-    Noise alone gives no singular value above √bins + √regions (Marchenko and Pastur, 1967).
-    """
-    average = power.mean(axis=1, keepdims=True)
-    scale = average * error[:, None]
-    left, sizes, right = np.linalg.svd((power - average) / scale, full_matrices=False)
-    kept = np.sqrt((sizes**2 - np.sqrt(power.shape).sum() ** 2).clip(0))
-    return np.maximum(average + scale * ((left * kept) @ right), power / 2)

@@ -39,6 +39,20 @@ class _Term(NamedTuple):
     own: Floats
 
 
+class _Shared(NamedTuple):
+    """What every subject's influence is computed from. Rows are dealt into the two halves."""
+
+    order: Indices
+    n_first_half: int
+    average: Floats
+    filtered_average: Floats
+    n_subjects: int
+    free_share: float
+    regressions: tuple[Regression, Regression]
+    weights: Floats
+    offset: int
+
+
 def edge_influences(model: GroupModel, conditioning: Conditioning) -> Influences:
     """Return the influences on each edge, on the scale of its partial correlation."""
     rows = model.rows
@@ -87,11 +101,18 @@ def _influences(
     average = (total(subjects)[order] / len(subjects)).astype(np.float32)
     upper = ~np.tri(width, k=offset - 1, dtype=bool)
     weights = [[t.cross[upper], t.own[upper], t.own.T[upper]] for t in (mean, noise)]
-    shared = (
-        (order, split, average, mean.regression.filtered(average), len(subjects), free_share),
-        (mean.regression, noise.regression, np.array(weights, np.float32), offset),
+    shared = _Shared(
+        order=order,
+        n_first_half=split,
+        average=average,
+        filtered_average=mean.regression.filtered(average),
+        n_subjects=len(subjects),
+        free_share=free_share,
+        regressions=(mean.regression, noise.regression),
+        weights=np.array(weights, np.float32),
+        offset=offset,
     )
-    found = parallel_map(_of_subject, [subjects[i] for i in np.argsort(places)], *shared)
+    found = parallel_map(_of_subject, [subjects[i] for i in np.argsort(places)], shared)
     # Summed in the subjects' own order, so that the caller's order changes no digit.
     centre = total([found[place] for place in places]) / len(found)
     centred = np.empty((2, len(found), centre.shape[1]), centre.dtype)
@@ -100,9 +121,10 @@ def _influences(
     return Influences(*centred)
 
 
-def _of_subject(subject: Floats, group: tuple, terms: tuple) -> Floats:
-    order, split, average, filtered_average, n_subjects, free_share = group
-    of_mean, of_noise, weights, offset = terms
+def _of_subject(subject: Floats, shared: _Shared) -> Floats:
+    """Return the sum and the difference of one subject's influences in the two halves."""
+    order, split, average, filtered_average, n_subjects, free_share = shared[:6]
+    (of_mean, of_noise), weights, offset = shared[6:]
     own = np.subtract(subject[order], average, dtype=np.float32)
     left, noise = of_mean.filtered_beside(of_noise, own)
     share = n_subjects / max(n_subjects - 2, 1)
@@ -121,6 +143,7 @@ def _of_subject(subject: Floats, group: tuple, terms: tuple) -> Floats:
 def _add_half(
     mean: Floats, noise: Floats, weights: Floats, offset: int, sign: int, found: Floats
 ) -> None:
+    """Add both terms' derivatives for one half to the sum, and with `sign` to the difference."""
     own_mean, own_noise = np.diag(mean).copy(), np.diag(noise).copy()
     start, turn = 0, np.float32(sign)
     for j in range(len(mean)):

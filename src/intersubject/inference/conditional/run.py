@@ -9,6 +9,7 @@ from scipy import sparse
 
 from intersubject.arrays import Indices
 from intersubject.errors import NoValidTestError
+from intersubject.inference.conditional.common_signal import CommonSignal
 from intersubject.inference.conditional.coupling import (
     coupling_tests,
     fit_coupling,
@@ -97,13 +98,14 @@ def coupling_test(
     if not isinstance(model, GroupModel) or model.sides[0].width < 2:
         return None
     with blas_threads_for(model.sides[0].width):
-        fit = fit_coupling(model, edges.screened.tested.conditioning)
+        common = CommonSignal.of(model.moments)
+        fit = fit_coupling(model, edges.screened.tested.conditioning, common)
         tests = coupling_tests(fit.estimate, fit.variance, fit)
         tests = with_influences(
             tests, coupling_influences(model.rows, fit), model.rows.order, population
         )
     tests = _stored(with_fdr_weights(tests, fit), tests.n_tests, 1.0, fdr)
-    return tests, bool(fit.common.any())
+    return tests, common.found
 
 
 def as_statistics(model: Model, tested: EdgeTests) -> Statistics:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from intersubject.arrays import Floats, Indices
+from intersubject.inference.conditional.common_signal import CommonSignal
 from intersubject.inference.conditional.conditioning import Conditioning
 from intersubject.inference.conditional.coupling import coupling_tests, fit_coupling
 from intersubject.inference.conditional.group import GroupModel
@@ -52,7 +53,7 @@ def condition_contrast(
         edges = replace(as_statistics(both, tested), fisher_stderr=None)
         facts = Facts.of(screened._replace(tested=tested, widening=1.0))
         groups = [model for model in models if isinstance(model, GroupModel)]
-        if not groups:
+        if not isinstance(both, GroupModel):
             return Contrast(edges, facts)
         shares = 2 * np.array([_scale(test) for test in tests]) / sum(map(_scale, tests))
         one, other = (edge_influences(model, conditioning) for model in groups)
@@ -61,22 +62,23 @@ def condition_contrast(
         )
         if both.sides[0].width < 2:
             return Contrast(edges, facts)
-        return Contrast(edges, facts, *_coupling_difference(groups, conditioning, population))
+        # One model of a subtracted signal for both, or the models' difference would be tested.
+        common = CommonSignal.of(both.moments)
+        coupling = _coupling_difference(groups, conditioning, common, population)
+        return Contrast(edges, facts, coupling, common.found)
 
 
 def _coupling_difference(
-    models: list[GroupModel], conditioning: Conditioning, population: bool
-) -> tuple[Statistics, bool]:
+    models: list[GroupModel], conditioning: Conditioning, common: CommonSignal, population: bool
+) -> Statistics:
     """Compare the couplings of two independent sets of rows, whose variances add."""
-    first, second = fits = [fit_coupling(model, conditioning) for model in models]
+    first, second = fits = [fit_coupling(model, conditioning, common) for model in models]
     shorter = fits[int(np.argmin([model.rows.dof for model in models]))]
     tests = coupling_tests(
         first.estimate - second.estimate, first.variance + second.variance, shorter
     )
     one, other = (coupling_influences(m.rows, fit) for m, fit in zip(models, fits, strict=True))
-    return with_influences(tests, one.less(other), models[0].rows.order, population), bool(
-        shorter.common.any()
-    )
+    return with_influences(tests, one.less(other), models[0].rows.order, population)
 
 
 def _with_differences(
