@@ -82,7 +82,7 @@ def contrast_groups(
 
     Examples:
         >>> import intersubject as isa
-        >>> people = isa.simulate.fmri_subjects(n_subjects=12, n_rows=150, n_regions=8).subjects
+        >>> people = isa.simulate.fmri_subjects(n_subjects=12, n_rows=150, n_regions=20).subjects
         >>> isa.contrast_groups(people, ["patient"] * 5 + ["control"] * 7).edges.record.between
         ['control', 'patient']
     """

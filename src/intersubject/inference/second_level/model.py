@@ -137,16 +137,17 @@ class Model:
         """
         plain = parts.of_subjects + parts.of_pairs
         variance = plain + np.maximum(parts.excess - thresholds.EXCESS_IN_TESTS * parts.chance, 0)
+        whole = plain + np.maximum(parts.excess, 0)
         with np.errstate(invalid="ignore", divide="ignore"):
-            share = parts.of_pairs / variance
-            spread = (1 - share) ** 2 / self.subjects.dof(self.typical, noise)
-            dof = 1 / (spread + (share**2 / self.pairs.dof if self.pairs else 0))
-            zscore = student_score(parts.estimate, np.sqrt(variance), dof)
+            shares = parts.of_pairs / np.array([variance, whole])
+            spread = (1 - shares) ** 2 / self.subjects.dof(self.typical, noise)
+            test_dof, dof = 1 / (spread + (shares**2 / self.pairs.dof if self.pairs else 0))
+            zscore = student_score(parts.estimate, np.sqrt(variance), test_dof)
             if self.pairs is not None:
                 shape = parts.third / variance**1.5, parts.fourth / variance**2
                 shaped = normal_score(zscore, *shape)
                 zscore = shaped * (shaped * zscore > 0)
-        fit = parts.estimate, np.sqrt(plain + np.maximum(parts.excess, 0)), zscore, dof
+        fit = parts.estimate, np.sqrt(whole), zscore, dof
         return Fit(*(np.where(self.testable & (plain > 0), values, np.nan) for values in fit))
 
 
