@@ -132,3 +132,11 @@ def test_the_groups_mean_is_no_subject():
     group = people(5)
     with pytest.raises(InputError, match="subject 6 is the mean of the other subjects"):
         as_study([*group, np.mean(group, axis=0).round(4)])
+
+
+@pytest.mark.parametrize(("original", "copy"), [(3, 140), (70, 100), (130, 149)])
+def test_a_shifted_copy_is_found_among_many_people(original, copy):
+    subjects = people(150)
+    subjects[copy] = VERSIONS["late"](subjects[original])
+    with pytest.raises(InputError, match=f"subject {original + 1} and subject {copy + 1} seem"):
+        as_study(subjects)

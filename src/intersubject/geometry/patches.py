@@ -6,9 +6,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from intersubject.arrays import Floats, Indices
-from intersubject.thresholds.maps import MOST_PATCHES, SMALLEST_ISLAND
-
-_GROWTH = 1.15
+from intersubject.thresholds.maps import MOST_PATCHES, PATCH_GROWTH, SMALLEST_ISLAND
 
 
 def patch_numbers(positions: Floats, touching: sparse.csr_array) -> Indices:
@@ -32,7 +30,7 @@ def patch_numbers(positions: Floats, touching: sparse.csr_array) -> Indices:
         offsets = (positions - positions.min(axis=0)) / spacing + 0.5
         side = 1
         while patches.max() >= MOST_PATCHES:
-            side = max(side + 1, round(side * _GROWTH))
+            side = max(side + 1, round(side * PATCH_GROWTH))
             cubes = pd.factorize((offsets // side) @ [1, 2**10, 2**20])[0]
             same = cubes[first] == cubes[second]
             links = sparse.coo_array((same[same], (first[same], second[same])), (len(kept),) * 2)

@@ -14,6 +14,7 @@ from intersubject.io.companions import Companions
 from intersubject.io.options import ReadOptions
 from intersubject.io.recording import Epoch, Recording
 from intersubject.io.side_table import having, read_side_table
+from intersubject.thresholds.reading import PATHLENGTH_FACTOR
 from intersubject.wording import one_line
 
 # EDF and others have no channel types, so MNE takes these for EEG.
@@ -26,7 +27,6 @@ _HAEMOGLOBIN = (
     "fNIRS signals were converted to haemoglobin concentrations by the modified Beer-Lambert law, "
     "with MNE and a partial pathlength factor of {factor:g}."
 )
-_PATHLENGTH_FACTOR = 6.0
 
 
 def is_mne(item: object) -> bool:
@@ -149,13 +149,13 @@ def _as_haemoglobin(item: Any, source: str) -> tuple[Any, tuple[str, ...]]:
 
     try:
         density = optical_density(item) if "fnirs_cw_amplitude" in item else item
-        converted = beer_lambert_law(density, ppf=_PATHLENGTH_FACTOR)
+        converted = beer_lambert_law(density, ppf=PATHLENGTH_FACTOR)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"{source}: light intensities cannot be converted to haemoglobin ({one_line(error)}); "
             "convert the Raw with mne.preprocessing.nirs.optical_density and beer_lambert_law"
         ) from None
-    return converted, (_HAEMOGLOBIN.format(factor=_PATHLENGTH_FACTOR),)
+    return converted, (_HAEMOGLOBIN.format(factor=PATHLENGTH_FACTOR),)
 
 
 def _sensors(info: Any) -> pd.DataFrame:

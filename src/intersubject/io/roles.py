@@ -7,6 +7,7 @@ import numpy as np
 from intersubject.arrays import Flags, Floats
 from intersubject.errors import InputError
 from intersubject.io.clocks import CLOCK, is_evenly_spaced, ticks
+from intersubject.thresholds import reading as limits
 from intersubject.wording import first_few
 
 TIME = "time or index"
@@ -127,10 +128,12 @@ def _number_role(name: str, cells: Floats, of_one_run: Floats) -> str | None:
     steps = np.diff(cells)
     if named:
         # It may start again with each run, jitter, or have been shuffled with its rows.
-        shuffled = _is_whole(cells) and np.ptp(cells) < 4 * len(cells) == 4 * len(np.unique(cells))
-        rising = np.mean(steps > 0) > 0.9 or ((steps >= 0).all() and "stamp" in name.lower())
+        close = np.ptp(cells) < limits.SPARSEST_ROW_NUMBERS * len(cells)
+        shuffled = _is_whole(cells) and close and len(np.unique(cells)) == len(cells)
+        stamps = (steps >= 0).all() and "stamp" in name.lower()
+        rising = stamps or np.mean(steps > 0) > limits.RISING_SHARE
         grid = ticks(cells)
         return TIME if rising or shuffled or (grid and grid.complete) else None
-    if (steps > 0).all() and np.mean(steps < 1.01 * steps.min()) > 0.7:
+    if (steps > 0).all() and np.mean(steps < limits.EVEN_STEP * steps.min()) > limits.EVEN_SHARE:
         return TIME
-    return "counter" if _is_whole(cells) and np.mean(steps == 1) > 0.9 else None
+    return "counter" if _is_whole(cells) and np.mean(steps == 1) > limits.RISING_SHARE else None

@@ -17,8 +17,7 @@ from intersubject.wording import counted
 
 _ROWS, _FEWEST_ROWS, _COLUMNS, _RUNS = 512, 32, 32, 8
 _LANDMARKS, _PATTERN_CELLS, _MEAN_COLUMNS = 6, 96, 4
-# Below this, no likeness could pass the thresholds.
-_SUSPICIOUS = 0.55
+_SUBJECTS_AT_ONCE = 64
 
 
 def refuse_near_copies(study: Study) -> None:
@@ -82,7 +81,7 @@ def _find_copy(blocks: Sequence[Floats]) -> tuple[int, int, int, float] | None:
         (_, profile), shifts = _profiles(sample[list(pair)], 0)
         shift = int(shifts[profile.argmax()])
         background = np.sqrt(np.mean(profile[np.abs(shifts - shift) > n_rows // 16] ** 2))
-        if profile.max() < max(_SUSPICIOUS, limits.PEAK_TO_BACKGROUND * background):
+        if profile.max() < max(limits.SUSPICIOUS_LIKENESS, limits.PEAK_TO_BACKGROUND * background):
             continue
         likeness = _correlation(blocks[pair[0]], blocks[pair[1]], shift, columns, many)
         partners = (np.delete(_profiles(sample, who)[0].max(axis=1), who) for who in pair)
@@ -134,13 +133,16 @@ def _likeliest(patterns: Floats) -> tuple[int, ...]:
     """The two subjects whose patterns are most alike, unless those are not alike at all."""
     n_subjects, each = patterns.shape[:2]
     flat = patterns.reshape(n_subjects * each, -1)
-    products = flat @ flat.T
-    sizes = np.sqrt(np.diag(products))
-    alike = np.nan_to_num(products / sizes / sizes[:, np.newaxis])
-    alike = alike.reshape(n_subjects, each, n_subjects, each).max(axis=(1, 3))
+    units = np.nan_to_num(flat / np.linalg.norm(flat, axis=1, keepdims=True))
+    alike = np.zeros((n_subjects, n_subjects), units.dtype)
+    for start in range(0, n_subjects, _SUBJECTS_AT_ONCE):
+        stop = min(start + _SUBJECTS_AT_ONCE, n_subjects)
+        products = units[start * each : stop * each] @ units[: stop * each].T
+        best = products.reshape(stop - start, each, -1).max(axis=1)
+        alike[start:stop, :stop] = best.reshape(stop - start, stop, each).max(axis=2)
     np.fill_diagonal(alike, 0)
     pair = sorted(divmod(int(alike.argmax()), n_subjects))
-    return tuple(pair) if alike.max() > _SUSPICIOUS else ()
+    return tuple(pair) if alike.max() > limits.SUSPICIOUS_LIKENESS else ()
 
 
 def _profiles(sample: Floats, suspect: int) -> tuple[Floats, np.ndarray]:

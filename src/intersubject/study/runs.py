@@ -11,7 +11,7 @@ from intersubject.errors import InputError
 from intersubject.io.ledger import Dropped
 from intersubject.io.names import natural_key
 from intersubject.io.recording import Recording
-from intersubject.thresholds.reading import MIN_SHARED_EPOCHS
+from intersubject.thresholds.reading import MIN_SHARED_EPOCHS, ONSET_JITTER
 from intersubject.wording import first_few
 
 Runs = Mapping[str, Sequence[Recording]]
@@ -114,7 +114,7 @@ def _on_own_clocks(subjects: Runs) -> bool:
         model = max(onsets.values(), key=len)
         for own in onsets.values():
             offsets = [own[number] - model[number] for number in own.keys() & model.keys()]
-            if len(offsets) < 2 or len(counts[file]) > 1 or np.ptp(offsets) > 1.5 * step:
+            if len(offsets) < 2 or len(counts[file]) > 1 or np.ptp(offsets) > ONSET_JITTER * step:
                 return False
             moved |= any(offsets)
     return moved

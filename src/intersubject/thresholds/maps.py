@@ -66,3 +66,6 @@ SEED_RADIUS = 6.0
 
 PATTERN_FLIPS = 1000
 """Sign flips for the test of patterns. They give its max statistic, and check its fitted tail."""
+
+PATCH_GROWTH = 1.15
+"""Patches widen by this factor until there are few enough: a small step, so as not to overshoot."""

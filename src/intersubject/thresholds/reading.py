@@ -95,3 +95,22 @@ PEAK_TO_BACKGROUND = 6
 
 MEAN_OF_OTHERS = 0.01
 """A subject this much nearer the group's mean than the next nearest is that mean, rounded."""
+
+SUSPICIOUS_LIKENESS = 0.55
+"""Below this correlation no two recordings could pass the rules above, so none are compared."""
+
+RISING_SHARE = 0.9
+"""A clock or a counter rises in over this share of its steps. It may start again with each run."""
+
+EVEN_SHARE, EVEN_STEP = 0.7, 1.01
+"""An unnamed rising column is a clock if over this share of its steps are under this multiple of
+the least. The longer ones are rows that were deleted."""
+
+SPARSEST_ROW_NUMBERS = 4
+"""Distinct whole numbers are shuffled row numbers if they span under this many times the rows."""
+
+ONSET_JITTER = 1.5
+"""Samples by which two clocks' offset may vary over epochs, as each rounds its onsets."""
+
+PATHLENGTH_FACTOR = 6.0
+"""MNE's default for turning fNIRS intensity into haemoglobin. It scales every channel alike."""
