@@ -12,7 +12,9 @@ from intersubject.io.images import read_image
 from intersubject.io.options import ReadOptions
 from intersubject.io.parcels import Parcellation
 from intersubject.io.read import read_timeseries
+from intersubject.study.assemble import Assembly
 from intersubject.study.gather import as_study
+from intersubject.study.plan import plan_study
 from intersubject.study.read import read_study
 
 VOLUMES = 60
@@ -136,7 +138,7 @@ def test_skimming_describes_the_same_study(tmp_path, atlas):
     paths = [save_bold(tmp_path / "x.nii", 0), save_bold(tmp_path / "y.nii", 1, (6, 4, 4))]
     full = read_study(paths, atlas=atlas)
     paths[0].write_bytes(paths[0].read_bytes()[:15000])
-    skimmed = read_study(paths, atlas=atlas, _skim=True)
+    skimmed = plan_study(paths, Assembly(), atlas=atlas, skim=True).read()
     assert (skimmed.run_lengths, skimmed.dropped) == (full.run_lengths, full.dropped)
 
 

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from intersubject.errors import InputError
+from intersubject.study.assemble import Assembly
 from intersubject.study.plan import plan_study
 from intersubject.study.read import read_study
 
@@ -202,7 +203,7 @@ def test_masks_as_people_save_them(runs, form):
 def test_a_plan_reads_one_subject_as_it_reads_everyone(runs):
     put(runs / "sub-2_task-story_run-3.tsv", series(9))
     masks = [np.arange(80) != row for row in (5, 60)]
-    plan = pickle.loads(pickle.dumps(plan_study(runs, mask=masks, trim=1)))
+    plan = pickle.loads(pickle.dumps(plan_study(runs, Assembly(mask=masks, trim=1))))
     assert [path.name[-5] for path in plan.files["sub-2"]] == ["1", "2"]
     assert_allclose(plan.read(["sub-2"]).data[0], plan.read().data[1])
     assert censored(plan.read(["sub-2"])) == [[58]]

@@ -9,6 +9,7 @@ import numpy as np
 from intersubject.arrays import canonical_order
 from intersubject.errors import InputError, NoValidTestError
 from intersubject.inference.patterns import pattern_tests
+from intersubject.memory import require_memory
 from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.results.edges import Edges
@@ -65,10 +66,10 @@ def pattern_isc(
 
     Examples:
         >>> import numpy as np
-        >>> from intersubject.analyses.patterns import pattern_isc
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> subjects = rng.normal(size=(100, 30)) + rng.normal(size=(8, 100, 30))
-        >>> analysis = pattern_isc(list(subjects), parcels=["a"] * 15 + ["b"] * 15)
+        >>> analysis = isa.pattern_isc(list(subjects), parcels=["a"] * 15 + ["b"] * 15)
         >>> analysis.edges.effect.round(1), analysis.tests["patterns"].pvalue.shape
         (array([0.5, 0.5]), (2, 100))
 
@@ -98,6 +99,9 @@ def pattern_isc(
     columns = parcel_columns(study, parcels)
     data = [study.data[subject] for subject in canonical_order(study.data)]
     regions = list(columns.values())
+    # A region's patterns are correlated for each two subjects, and a few copies of that are held.
+    n_patterns = sum(study.run_lengths) if scenes is None else len(scenes)
+    require_memory(12 * n_patterns * len(data) ** 2, "Pattern ISC")
     means, patterns = pattern_tests(data, study.run_lengths, regions, scenes, PATTERN_FLIPS, seed)
     if not means.n_tests:
         raise NoValidTestError(f"no region has {PATTERN_VOXELS} voxels that enough subjects share")

@@ -49,9 +49,8 @@ def seed_isfc(
 
     Examples:
         >>> import intersubject as isa
-        >>> from intersubject.analyses.seeds import seed_isfc
         >>> subjects = isa.simulate.fmri_subjects(n_subjects=4, n_regions=20).subjects
-        >>> seed_isfc(subjects, "3").edges.zscore.shape
+        >>> isa.seed_isfc(subjects, "3").edges.zscore.shape
         (20,)
 
     References:

@@ -148,20 +148,37 @@ class Inputs:
         With `skim`, images will be read only far enough to describe the study, not to analyse it.
         """
         from intersubject.errors import InputError
+        from intersubject.study.assemble import Assembly
         from intersubject.study.plan import plan_study
 
-        options = dict(vars(self))
         pairs = [text.partition("=") for text in self.select or ()]
         if not all(key and value for key, _, value in pairs):
             raise InputError("--select takes KEY=VALUE, as in --select ses=1")
         select: dict[str, str] = {}
         for key, _, value in pairs:
             select[key] = f"{select[key]},{value}" if key in select else value
-        options.update(
+        how = Assembly(
+            match_regions=not self.different_regions,
+            match_rows=self.match_rows,
+            mask=self.censor or None,
+            trim=self.trim,
+            confounds=self.confounds or None,
+            tr=self.tr,
+            allow_similar=self.allow_similar,
+        )
+        return plan_study(
+            self.paths,
+            how,
+            task=self.task,
+            atlas=self.atlas,
+            denoise=self.denoise,
             select=select,
             exclude=self.exclude or (),
-            match_regions=not options.pop("different_regions"),
-            mask=options.pop("censor") or None,
-            confounds=self.confounds or None,
+            regions=self.regions,
+            brain_mask=self.brain_mask,
+            orientation=self.orientation,
+            header=self.header,
+            variable=self.variable,
+            id_column=self.id_column,
+            skim=skim,
         )
-        return plan_study(**options, skim=skim)

@@ -38,11 +38,11 @@ class SharedResponse(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
 
     Examples:
         >>> import numpy as np
-        >>> from intersubject.estimators.shared_response import SharedResponse
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> film = rng.normal(size=(200, 3))
         >>> subjects = [film @ rng.normal(size=(3, 40)) + rng.normal(size=(200, 40)) for _ in "abc"]
-        >>> model = SharedResponse(n_components=3).fit([s[:100] for s in subjects])
+        >>> model = isa.SharedResponse(n_components=3).fit([s[:100] for s in subjects])
         >>> a, b, _ = model.transform([s[100:] for s in subjects])
         >>> a.shape, bool(np.corrcoef(a[:, 0], b[:, 0])[0, 1] > 0.9)
         ((100, 3), True)

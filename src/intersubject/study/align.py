@@ -65,11 +65,11 @@ def align(
 
     Examples:
         >>> import numpy as np
-        >>> from intersubject.study.align import align
+        >>> import intersubject as isa
         >>> rng = np.random.default_rng(0)
         >>> film = rng.normal(size=(220, 3))
         >>> subjects = [film @ rng.normal(size=(3, 40)) + rng.normal(size=(220, 40)) for _ in "abc"]
-        >>> align(subjects, 3).data[0].shape
+        >>> isa.align(subjects, 3).data[0].shape
         (90, 3)
 
     References:

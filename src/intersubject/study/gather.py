@@ -81,7 +81,7 @@ def as_study(
     if isinstance(subjects, Study):
         study = _revised(subjects, how)
     elif isinstance(subjects, str | PathLike) or (names is None and are_paths(subjects)):
-        study = plan_study(subjects, orientation=orientation, **vars(how)).read()
+        study = plan_study(subjects, how, orientation=orientation).read()
     else:
         runs, files = recordings_of(subjects, axes, names)
         paired, unpaired = pair_runs(runs, match_rows, may_drop_subjects=False)

@@ -90,6 +90,7 @@ class Plan:
 
 def plan_study(
     paths: PathName | Iterable[PathName],
+    how: Assembly,
     *,
     task: str | None = None,
     atlas: PathName | Sequence[PathName] | None = None,
@@ -103,14 +104,13 @@ def plan_study(
     variable: str | None = None,
     id_column: str | None = None,
     skim: bool = False,
-    **assembly: Any,
 ) -> Plan:
     """Match files to subjects and runs. The options are those of `read_study`.
 
     With `skim`, images will be read only far enough to describe the study, not to analyse it.
     """
     given = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-    how, masks = Assembly(**assembly), paths_in(brain_mask)
+    masks = paths_in(brain_mask)
     atlases = [path for path in paths_in(atlas) if image_format(path)]
     if len(paths_in(atlas)) > max(1, len(atlases)):
         raise InputError("give one atlas name; repeat --atlas only for subjects' own label images")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from intersubject.io.read import PathName
+from intersubject.study.assemble import Assembly
 from intersubject.study.plan import plan_study
 from intersubject.study.study import Study
 
@@ -30,7 +31,6 @@ def read_study(
     confounds: Any = None,
     mask: Any = None,
     progress: Callable[[int, int], None] | None = None,
-    _skim: bool = False,
 ) -> Study:
     """Read subjects' files and align them on stimulus time and on regions.
 
@@ -79,6 +79,7 @@ def read_study(
     """
     plan = plan_study(
         paths,
+        Assembly(match_regions, match_rows, mask, trim, confounds, tr, allow_similar),
         task=task,
         atlas=atlas,
         denoise=denoise,
@@ -90,13 +91,5 @@ def read_study(
         header=header,
         variable=variable,
         id_column=id_column,
-        skim=_skim,
-        match_regions=match_regions,
-        match_rows=match_rows,
-        allow_similar=allow_similar,
-        tr=tr,
-        trim=trim,
-        confounds=confounds,
-        mask=mask,
     )
     return plan.read(progress=progress)

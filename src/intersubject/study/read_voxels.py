@@ -68,27 +68,23 @@ def read_voxels(
 
     Examples:
         >>> import tempfile, nibabel as nib, numpy as np
-        >>> from intersubject.study.read_voxels import read_voxels
+        >>> import intersubject as isa
         >>> folder, rng = tempfile.mkdtemp(), np.random.default_rng(0)
         >>> for name in "sub-1", "sub-2":
         ...     image = nib.Nifti1Image(rng.normal(size=(4, 4, 4, 50)), np.eye(4))
         ...     image.to_filename(f"{folder}/{name}.nii")
         >>> nib.Nifti1Image(np.ones((4, 4, 4)), np.eye(4)).to_filename(f"{folder}/mask.nii")
-        >>> read_voxels(folder, brain_mask=f"{folder}/mask.nii")
+        >>> isa.read_voxels(folder, brain_mask=f"{folder}/mask.nii")
         <Voxels: 2 subjects × 50 rows × 64 voxels or vertices>
     """
     plan = plan_study(
         paths,
+        Assembly(mask=mask, trim=trim, confounds=confounds, tr=tr, allow_similar=allow_similar),
         brain_mask=brain_mask,
         task=task,
         denoise=denoise,
         select=select,
         exclude=exclude,
-        allow_similar=allow_similar,
-        tr=tr,
-        trim=trim,
-        confounds=confounds,
-        mask=mask,
     )
     if (sample := voxel_sample(plan)) is None:
         raise InputError("read_voxels takes NIfTI, .dtseries.nii or GIFTI files; use read_study")

@@ -36,6 +36,12 @@ class Study:
         entities: The BIDS entities that all the files' names have, such as the task.
         start_times: By run name, the seconds from the start of the stimulus to the first row
             before trimming, where that is not 0: slice timing moves it, for one.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> study = isa.as_study(isa.simulate.fmri_subjects(3, 100, 20).subjects, trim=5)
+        >>> len(study.subjects), study.run_lengths, study.data[0].shape
+        (3, (95,), (95, 20))
     """
 
     data: tuple[Floats, ...]
