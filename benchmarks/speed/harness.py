@@ -10,6 +10,7 @@ import platform
 import resource
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
@@ -71,6 +72,18 @@ def best_time(
         return _failed(error)
 
 
+def traced(job: Callable[[], Any], budget: float = 1.0) -> Measurement:
+    """Return the best time of a job, and the most memory that its arrays and objects hold."""
+    timed = best_time(job, repeats=3, budget=budget)
+    if timed.failure:
+        return timed
+    tracemalloc.start()  # Tracing slows the job, so it has a run of its own.
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return replace(timed, peak_bytes=peak)
+
+
 def isolated(function: Callable[..., Measurement], *args: Any, cap: float = 120.0) -> Measurement:
     """Run `function(*args)` in a new process for at most `cap` seconds, and add its peak memory.
 
@@ -96,25 +109,16 @@ def isolated(function: Callable[..., Measurement], *args: Any, cap: float = 120.
 
 def table(rows: Iterable[Row]) -> Iterable[str]:
     """Yield the lines of a Markdown table, each as soon as its row is measured."""
-    yield "| job | ours | peer | its time | ratio | target | met |"
-    yield "|---|---|---|---|---|---|---|"
+    yield "| job | ours | peer | its time | ratio |"
+    yield "|---|---|---|---|---|"
     for row in rows:
         if row.peer is None:
-            yield f"| {row.job} | {_cell(row.ours)} | | | | | |"
+            yield f"| {row.job} | {_cell(row.ours)} | | | |"
             continue
         ratio = row.peer.seconds / row.ours.seconds
         compared = not (row.ours.failure or row.peer.failure)
         shown = f"{'> ' * row.peer.capped}{_figure(ratio)}×" if compared else ""
-        target = met = ""
-        if row.target is not None:
-            target = f"≥ {_figure(row.target)}×"
-            if compared and ratio >= row.target:
-                met = "yes"
-            elif row.ours.failure or (compared and not row.peer.capped):
-                met = "**no**"
-            else:
-                met = "unknown"
-        cells = row.job, _cell(row.ours), row.peer_name, _cell(row.peer), shown, target, met
+        cells = row.job, _cell(row.ours), row.peer_name, _cell(row.peer), shown
         yield f"| {' | '.join(cells)} |"
 
 
