@@ -93,7 +93,7 @@ _SIZES = [
     ("rest", 26, 12, 100),
     ("rest", 12, 40, 60),
     ("rest", 8, 200, 30),
-    ("rest", 26, 200, 30),
+    ("rest", 26, 200, 80),
     ("cloudy", 114, 17, 40),
     ("cloudy", 40, 293, 20),
 ]
@@ -111,7 +111,7 @@ def _cases(planted: bool) -> list[tuple]:
                 preprocessing=how,
                 coupled=min(width // 6, 10) * planted,
             ),
-            repetitions // (1 + planted),
+            min(repetitions // 2, 4000 // width) if planted else repetitions,
         )
         for source, n, width, repetitions in _SIZES
         for how in PREPROCESSING

@@ -167,3 +167,12 @@ def test_three_regions_that_sum_to_zero_have_no_test_of_coupling():
     assert np.isnan(
         isa.infer_coupling(list(people - people.mean(axis=2, keepdims=True))).pvalue
     ).all()
+
+
+def test_the_variance_is_right_where_the_conditioning_set_fills_the_signals_band():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        signal = filter_rows(rng.standard_normal((260, 200)), 0.3, (0.005, 0.09))[50:-50]
+        people = viewers(seed, 20, 160, 200, driven=2) + signal / signal.std()
+        coupling = isa.infer_coupling([np.split(subject, 2) for subject in people])
+        assert np.mean(coupling.statistics.zscore**2) == pytest.approx(1, abs=0.12)

@@ -11,7 +11,7 @@ from intersubject.moments.group import gram
 from intersubject.parallel import parallel_map
 from intersubject.thresholds import group as limits
 from intersubject.thresholds.conditional import LEAST_FREE_SHARE
-from intersubject.whitening.segments import invert
+from intersubject.whitening.segments import invert, transform
 from intersubject.whitening.table import Rows, by_segment
 
 
@@ -32,6 +32,7 @@ class BandMoments:
         mean_rows: The mean subject's cosine coefficients in order of frequency, times √(N w_b).
         band: The band of each of those.
         present: The share of each that has not been projected out as nuisance.
+        nuisance: For each segment, its places among them and the directions that were.
     """
 
     def __init__(self, rows: Rows) -> None:
@@ -42,6 +43,12 @@ class BandMoments:
         )
         n_bands = int(np.clip(rows.dof // limits.ROWS_A_BAND, 1, limits.MOST_BANDS**in_time))
         self.present = (1 - rows.nuisance_leverage[in_time][order]).clip(LEAST_FREE_SHARE)
+        places = by_segment(np.argsort(order), rows.nuisance)
+        self.nuisance = [
+            (own, transform(basis.copy(), axis=0) if in_time else basis)
+            for own, basis in zip(places, rows.nuisance, strict=True)
+        ]
+
         self._spectra = parallel_map(_coefficients, rows.data, replace(rows, data=[]))
         stack = np.stack([spectrum[order] for spectrum in self._spectra], axis=1)
         stack /= np.sqrt(rows.weights[order, None, None]).astype(stack.dtype)
@@ -61,6 +68,13 @@ class BandMoments:
     def mean(self) -> Floats:
         """The estimate of C_m."""
         return self.mean_rows.T @ self.mean_rows + self.noise_at(1 - self.weights)
+
+    def without_nuisance(self, values: Floats) -> Floats:
+        """Project it out again from columns along `mean_rows`, as weighting lets a little leak."""
+        values = values.copy()
+        for places, basis in self.nuisance:
+            values[places] -= basis @ (basis.T @ values[places])
+        return values
 
     def noise_at(self, weights: Floats) -> Floats:
         """Return the sum of the R_b with these weights."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from scipy import sparse
@@ -143,7 +144,7 @@ def analyze_levels(study: Study, settings: Settings, resolution: int | str) -> A
     design.require_memory(study)
     with meanwhile(context_of, study, design) as context:
         prepared = settings.prepare(study, design)
-        wanted = None if resolution in ("regions", "auto") else resolution
+        wanted: Any = None if resolution in ("regions", "auto") else resolution
         if resolution == "auto" and settings.method == "conditional":
             wanted = automatic_resolution(study, prepared.rows.dof)
         if wanted is None:

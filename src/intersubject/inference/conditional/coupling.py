@@ -37,7 +37,6 @@ from intersubject.inference.multiplicity import null_share, two_sided
 from intersubject.inference.statistics import Statistics
 from intersubject.moments.bands import BandMoments
 from intersubject.thresholds import group as limits
-from intersubject.thresholds.conditional import LEAST_FREE_SHARE
 
 
 class CouplingFit(NamedTuple):
@@ -76,15 +75,18 @@ def fit_coupling(
     hidden = common.gram(model.moments.noise)
     mean = Inverse(bands.mean + hidden, conditioning)
     variables = mean.regression.orthonormal(bands.mean_rows @ conditioning.basis)
-    # Weighting lets a little leak into the rows that hold nuisance, which have no room for it.
-    room = (1 - LEAST_FREE_SHARE) * bands.present
-    variables *= np.sqrt(room / np.maximum(np.vecdot(variables, variables), room))[:, None]
+    variables = bands.without_nuisance(variables)
     leverage = np.bincount(bands.band, np.vecdot(variables, variables))
-    free = 1 - leverage / np.bincount(bands.band, bands.present)
-    free_share = float(np.average(free, weights=bands.weights))
+    sizes = np.bincount(bands.band, bands.present)
+    free = 1 - leverage / sizes
+    free_share = float(np.average(free, weights=bands.weights * sizes))
 
     # Testing a region takes one more row if it is in the conditioning set, and two if it is not.
-    lost = (2 - conditioning.active) * bands.weights.mean() / (free_share * rows.dof)
+    lost = (
+        (2 - conditioning.active)
+        * np.average(bands.weights, weights=sizes)
+        / (free_share * rows.dof)
+    )
     noise = bands.noise_at(1 - bands.weights * (1 - free))
     n_behind = (len(rows.data) - 1) * rows.dof
     wanted = mean.regression.diagonal * (1 - lost)
@@ -93,9 +95,7 @@ def fit_coupling(
     in_band = null.regression.residual_squares(bands.noise_at(bands.weights * free)[None])[0]
     shares = in_band / (in_band + signal @ null.filters**2 + 1e-300)
     of_noise = plain.between_share * (1 + free_share / (len(rows.data) - 1))
-    variance, dof = hadamard_variance(
-        mean.regression.filtered(bands.mean_rows), variables, bands.present
-    )
+    variance, dof = hadamard_variance(mean.regression.filtered(bands.mean_rows), variables, bands)
     variance *= plain.overlap.in_time(model.pairs) * (1 + np.outer(shares, shares) * (of_noise - 1))
     if len(signal) <= limits.MOST_FOR_FIT_ERROR:
         variance *= 1 - np.mean(signal > 0) * absorbed_share(np.nan_to_num(-null.partial))

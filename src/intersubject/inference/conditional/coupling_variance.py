@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from intersubject.arrays import Floats
-from intersubject.moments.bands import bins_by_power
+from intersubject.arrays import Floats, Indices
+from intersubject.moments.bands import BandMoments, bins_by_power
 from intersubject.thresholds import group as limits
+from intersubject.thresholds.conditional import LEAST_FREE_SHARE
 
 
 def absorbed_share(precision: Floats) -> Floats:
@@ -21,20 +22,22 @@ def absorbed_share(precision: Floats) -> Floats:
 
 
 def hadamard_variance(
-    residuals: Floats, variables: Floats, present: Floats
+    residuals: Floats, variables: Floats, bands: BandMoments
 ) -> tuple[Floats, Floats]:
     """Return vᵀ [(I − H) ∘ (I − H)]⁻¹ v for H = UUᵀ, with the rows summed in bins.
 
     Also returns degrees of freedom. A sum of m equal products has the excess kurtosis 6 / m, as
     has t with m + 4. Fisher's z removes what an even spectrum would give.
     """
+    present = bands.present
     n_bins = int(np.clip(present.sum() // limits.ROWS_A_BIN, 1, limits.MOST_BINS))
     bins = bins_by_power(np.vecdot(residuals, residuals), n_bins)
     starts, leverage = np.unique(bins, return_index=True)[1], np.vecdot(variables, variables)
-    grams = np.array([(part.T @ part).ravel() for part in np.split(variables, starts[1:])])
-    squared = np.diag(np.bincount(bins, present * (1 - 2 * leverage))) + grams @ grams.T
+    squared = _squared_projector(variables, bands, bins)
     # A sum of squares with these moments has this relative error.
-    error = np.sqrt(2 * squared.diagonal()) / np.bincount(bins, present - leverage)
+    error = np.sqrt(2 * squared.diagonal()) / np.bincount(bins, present - leverage).clip(
+        LEAST_FREE_SHARE
+    )
     power = _steadied(np.add.reduceat(residuals**2, starts), error)
     # The regression can only have lowered a row's power, whatever this estimate says.
     counts = np.bincount(bins, present)[:, None]
@@ -45,6 +48,23 @@ def hadamard_variance(
     # Fisher's z has one degree of freedom fewer than the correlation.
     variance = (variance + variance.T) / 2 * (1 + 1 / squared.sum())
     return variance, 4 + 2 / (uneven + uneven.T).clip(1e-6)
+
+
+def _squared_projector(variables: Floats, bands: BandMoments, bins: Indices) -> Floats:
+    """Return the sum of squares of each block of I − QQᵀ − UUᵀ, for the nuisance directions Q.
+
+    With Z = [Q U], block (b, c) gives ⟨Z_bᵀZ_b, Z_cᵀZ_c⟩, plus n_b − 2 tr(Z_bᵀZ_b) if b = c.
+    It must be exact, since its inverse is ill-conditioned where the variables nearly fill a band.
+    """
+    leverage = 1 - bands.present + np.vecdot(variables, variables)
+    squared = np.diag(np.bincount(bins, 1 - 2 * leverage) + LEAST_FREE_SHARE)
+    parts = [(bins, variables, variables)]
+    parts += [(bins[at], q, np.c_[q, np.sqrt(2) * variables[at]]) for at, q in bands.nuisance]
+    for own, left, right in parts:
+        filled = np.unique(own)
+        grams = np.array([(left[own == b].T @ right[own == b]).ravel() for b in filled])
+        squared[np.ix_(filled, filled)] += grams @ grams.T
+    return squared
 
 
 def _steadied(power: Floats, error: Floats) -> Floats:
