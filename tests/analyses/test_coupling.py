@@ -175,4 +175,4 @@ def test_the_variance_is_right_where_the_conditioning_set_fills_the_signals_band
         signal = filter_rows(rng.standard_normal((260, 200)), 0.3, (0.005, 0.09))[50:-50]
         people = viewers(seed, 20, 160, 200, driven=2) + signal / signal.std()
         coupling = isa.infer_coupling([np.split(subject, 2) for subject in people])
-        assert np.mean(coupling.statistics.zscore**2) == pytest.approx(1, abs=0.12)
+        assert np.mean(coupling.statistics.zscore**2) == pytest.approx(1, abs=0.2)

@@ -1,6 +1,7 @@
 """The `intersubject` command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -21,12 +22,13 @@ from intersubject.cli.options import with_option_sets
 from intersubject.errors import ConvergenceError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, commands in {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "The main job": (run.run, run.demo, check.check, report.report),
     "Plain correlation": (marginal.isc, marginal.isfc, voxels.seed, voxels.patterns),
     "Who differs, and when": (regress.regress, timing.windows, timing.responses),
     "Follow-ups": (scenes.scenes, contrast.contrast, dyads.dyads),
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(with_option_sets(command))
 
