@@ -82,6 +82,6 @@ def _complement(values: Floats, basis: Floats) -> Floats:
     return rotated[basis.shape[1] :]
 
 
-def by_segment(values: Floats, nuisance: list[Floats]) -> list[Floats]:
+def by_segment(values: np.ndarray, nuisance: list[Floats]) -> list[np.ndarray]:
     """Return views of the rows of each segment."""
     return np.split(values, np.cumsum([len(basis) for basis in nuisance])[:-1])
