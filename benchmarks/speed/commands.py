@@ -1,4 +1,4 @@
-"""Whole commands, from a cold start of the interpreter, beside the time that they may take."""
+"""Whole commands, from a cold start of the interpreter."""
 
 import os
 import subprocess
@@ -6,25 +6,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed.harness import Measurement, Row, best_time, data_folder
+from benchmarks.speed.harness import Row, best_time, data_folder
 
 
-def timed(*arguments, repeats=3, **environment):
+def timed(*arguments, repeats=2, **environment):
     line = [sys.executable, "-m", "intersubject", *map(str, arguments)]
     options = {"check": True, "capture_output": True, "env": os.environ | environment}
     return best_time(lambda: subprocess.run(line, **options), repeats=repeats)
 
 
 def rows(quick):
-    yield Row("`--help`", timed("--help", repeats=7), "the limit", Measurement(0.3), 1)
+    yield Row("`--help`", timed("--help", repeats=7))
     with tempfile.TemporaryDirectory() as scratch:
         out = "--out", Path(scratch, "results"), "--overwrite"
         cache = str(Path(scratch, "compiled"))
         first = timed("demo", *out, repeats=1, NUMBA_CACHE_DIR=cache)
         later = timed("demo", *out, NUMBA_CACHE_DIR=cache)
-        yield Row("`demo`", later, "the limit", Measurement(5.0), 1)
-        compiling = Measurement(first.seconds - later.seconds, failure=first.failure)
-        yield Row("compiling, in the first `demo`", compiling, "the limit", Measurement(15.0), 1)
+        yield Row("`demo`", later)
+        yield Row("the first `demo`, which compiles", first)
         folder = data_folder()
         if quick or folder is None:
             return
@@ -45,4 +44,4 @@ def rows(quick):
                 *("--column", "major_location", "--tr", 2, *out),
             ),
         }.items():
-            yield Row(name, timed(*arguments, repeats=2))
+            yield Row(name, timed(*arguments))

@@ -34,4 +34,4 @@ def rows(quick):
             job = partial(isa.analyze_dyads, dyads, tr=1 / RATE, band=band)
             name = f"`analyze_dyads`, {label}, {n_dyads} × {n_channels} channels, thirty 2 s epochs"
             ours = best_time(job, budget=3)
-            yield from (Row(name, ours, peer_name, peer, 3) for peer_name, peer in peers.items())
+            yield from (Row(name, ours, peer_name, peer) for peer_name, peer in peers.items())

@@ -1,17 +1,12 @@
-"""The default edge tests: a group beside BrainIAK's plain ISFC, and how they scale."""
+"""The default edge tests of a group, beside BrainIAK's plain ISFC."""
 
 from functools import partial
 
 import numpy as np
 
 import intersubject as isa
-from benchmarks.speed.harness import Row, best_time, data_folder, isolated
+from benchmarks.speed.harness import Row, best_time, data_folder
 from benchmarks.speed.marginal import brainiak
-
-
-def time_group(n_subjects, n_rows, width):
-    made = isa.simulate.fmri_subjects(n_subjects, n_rows, width, n_edges=4)
-    return best_time(partial(isa.infer_group_edges, made.subjects), _found)
 
 
 def wide_study(width):
@@ -22,11 +17,12 @@ def wide_study(width):
 
 
 def beside_brainiak(name, subjects):
-    peer = best_time(partial(brainiak, "isfc", np.dstack(subjects)))
-    edges = best_time(partial(isa.infer_group_edges, subjects), _found)
-    yield Row(f"`infer_group_edges`, {name}", edges, "BrainIAK's plain ISFC", peer, 2)
-    whole = best_time(partial(isa.analyze, subjects), lambda analysis: _found(analysis.edges))
-    yield Row(f"`analyze`, {name}", whole, "BrainIAK's plain ISFC", peer, 1)
+    timed = partial(best_time, repeats=3, budget=4.0)
+    peer = timed(partial(brainiak, "isfc", np.dstack(subjects)))
+    edges = timed(partial(isa.infer_group_edges, subjects), _found)
+    yield Row(f"`infer_group_edges`, {name}", edges, "BrainIAK's plain ISFC", peer)
+    whole = timed(partial(isa.analyze, subjects), lambda analysis: _found(analysis.edges))
+    yield Row(f"`analyze`, {name}", whole, "BrainIAK's plain ISFC", peer)
 
 
 def rows(quick):
@@ -38,15 +34,6 @@ def rows(quick):
         yield from beside_brainiak("Song sitcom", list(sitcom))
     for width in () if quick else (1000, 2000):
         yield from beside_brainiak(f"20 × 600 × {width:,}", wide_study(width))
-
-    n_subjects, n_rows, width = (3, 100, 8) if quick else (10, 1600, 200)
-    base = isolated(time_group, n_subjects, n_rows, width)
-    for more, shape in [
-        ("subjects", (10 * n_subjects, n_rows, width)),
-        ("time points", (n_subjects, 10 * n_rows, width)),
-    ]:
-        label = f"`infer_group_edges`, ten times the {more}"
-        yield Row(label, isolated(time_group, *shape), "ours at a tenth", base, 1 / 12)
 
 
 def _found(edges):

@@ -1,13 +1,11 @@
 """The estimators at ten times the rows, and at ten times the columns."""
 
-import tracemalloc
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 import intersubject as isa
-from benchmarks.speed.harness import Row, best_time
+from benchmarks.speed.harness import Row, traced
 from benchmarks.speed.problems import correlation, planted_pair
 
 
@@ -29,23 +27,14 @@ def jobs(n_rows, width):
     }
 
 
-def measured(job):
-    """Return the best time of a job, and the most memory that its arrays hold."""
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return replace(best_time(job, repeats=3, budget=1.0), peak_bytes=peak)
-
-
 def rows(quick):
     n_rows, width = (60, 12) if quick else (600, 100)
     usual = jobs(n_rows, width)
     for job in usual.values():
         job()  # Loads the compiled code.
-    before = {name: measured(job) for name, job in usual.items()}
+    before = {name: traced(job) for name, job in usual.items()}
     for what, scale in ("rows", (10, 1)), ("columns", (1, 2 if quick else 10)):
         size = np.multiply((n_rows, width), scale)
         for name, job in jobs(*size).items():
             label = f"{name}, {n_rows} × {width} a subject"
-            yield Row(label, before[name], f"{max(scale)} times the {what}", measured(job))
+            yield Row(label, before[name], f"{max(scale)} times the {what}", traced(job))

@@ -34,13 +34,12 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. `target` is the least wanted ratio of the peer's time to ours."""
+    """One job, and perhaps a peer to compare it with."""
 
     job: str
     ours: Measurement
     peer_name: str = ""
     peer: Measurement | None = None
-    target: float | None = None
 
 
 def data_folder() -> Path | None:

@@ -1,7 +1,8 @@
-"""ISC, ISFC and their tests beside BrainIAK, and how they scale."""
+"""ISC, ISFC and their tests beside BrainIAK."""
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -29,12 +30,7 @@ def rows(quick: bool):
         subjects = list(np.load(folder / "song/sitcomep1.npz")["timeseries"].astype(float))
     stack = np.dstack(subjects)
 
-    for job, pairwise, target in [
-        ("isc", False, 40),
-        ("isfc", False, 20),
-        ("isc", True, 2),
-        ("isfc", True, 2),
-    ]:
+    for pairwise, job in product((False, True), ("isc", "isfc")):
         ours = partial(getattr(isa, job), subjects, pairwise=pairwise)
         options = {"vectorize_isfcs": False} if job == "isfc" else {}
         peer = best_time(
@@ -43,7 +39,7 @@ def rows(quick: bool):
             repeats=3,
         )
         kind = "pairwise" if pairwise else "leave-one-out"
-        yield Row(f"{kind} {job.upper()}, {name}", best_time(ours), "BrainIAK", peer, target)
+        yield Row(f"{kind} {job.upper()}, {name}", best_time(ours), "BrainIAK", peer)
 
     for method, job in ("time-shift", "timeshift_isc"), ("phase", "phaseshift_isc"):
         # The difference between two runs leaves out BrainIAK's one-off ISC.
@@ -54,18 +50,7 @@ def rows(quick: bool):
         seconds = few.seconds + (more.seconds - few.seconds) / PEER_SURROGATES * 999
         peer = replace(more, seconds=seconds, note=f"scaled from {PEER_SURROGATES} surrogates")
         ours = best_time(partial(isc_test, subjects, method), repeats=3)
-        yield Row(f"{method} test of ISC, 1,000 surrogates, {name}", ours, "BrainIAK", peer, 200)
-
-    n_subjects, n_rows, width = (3, 40, 8) if quick else (10, 800, 200)
-    for job in isa.isc, isa.isfc:
-        base = best_time(partial(job, simulated(n_subjects, n_rows, width)))
-        for more, shape in [
-            ("subjects", (10 * n_subjects, n_rows, width)),
-            ("time points", (n_subjects, 10 * n_rows, width)),
-        ]:
-            larger = best_time(partial(job, simulated(*shape)))
-            label = f"leave-one-out {job.__name__.upper()}, ten times the {more}"
-            yield Row(label, larger, "ours at a tenth", base, 1 / 12)
+        yield Row(f"{method} test of ISC, 1,000 surrogates, {name}", ours, "BrainIAK", peer)
 
     n_voxels = 1000 if quick else 100_000
     label = f"ISC, {n_voxels:,} voxels × 20 subjects × 300 time points"

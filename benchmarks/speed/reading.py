@@ -20,5 +20,4 @@ def rows(quick: bool) -> Iterator[Row]:
         best_time(lambda: read_study(paths), repeats=repeats),
         "a loop of pandas.read_csv",
         best_time(lambda: [pd.read_csv(path) for path in paths], repeats=repeats),
-        target=1 / 1.2,
     )

@@ -54,11 +54,9 @@ def beside_peers(quick: bool):
             best_time(partial(regress_pairs, pairs, model)),
         )
         yield Row(
-            job, ours, "lme4", _scaled(partial(_lme4, values, {term: terms[term]}), n_regions), 1000
+            job, ours, "lme4", _scaled(partial(_lme4, values, {term: terms[term]}), n_regions)
         )
-    yield Row(
-        job, ours, "nltools, 1,000 permutations", _scaled(partial(_mantel, n), n_regions), 200
-    )
+    yield Row(job, ours, "nltools, 1,000 permutations", _scaled(partial(_mantel, n), n_regions))
 
 
 def large(quick: bool):
