@@ -63,7 +63,7 @@ class BasicJob:
     ] = None
 
     @property
-    def rates(self) -> dict[str, Any]:
+    def analysis_options(self) -> dict[str, Any]:
         """The error rates and `keep_lines`, which are arguments of every analysis."""
         return {"fdr": self.fdr, "fwer": self.fwer, "keep_lines": self.keep_lines}
 

@@ -91,7 +91,7 @@ def contrast(
             if between is None and inputs.task and task and task != inputs.task:
                 between = inputs.task, task
         running.show("Testing the differences")
-        options: dict[str, Any] = {"between": between, **job.rates}
+        options: dict[str, Any] = {"between": between, **job.analysis_options}
         options["match_regions"] = not inputs.different_regions
         if column is not None:
             options["column"] = column

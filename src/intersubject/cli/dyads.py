@@ -166,7 +166,7 @@ def dyads(inputs: Inputs, job: BasicJob, pairing: Pairing, test: Test, sides: Co
     comparing = sides != Comparison()
     if test.scan is not None and (test.lag is not None or comparing):
         raise InputError("give --scan by itself, and not with --lag or a comparison")
-    options = test.options() | job.rates
+    options = test.options() | job.analysis_options
     with job.start() as running:
         from intersubject.analyses.dyad_contrasts import contrast_dyads
         from intersubject.analyses.dyads import analyze_dyads, scan_lags

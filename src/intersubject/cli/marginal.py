@@ -97,6 +97,6 @@ def _analyse(
             window=settings.window,
             step=settings.step,
             seed=settings.seed,
-            **job.rates,
+            **job.analysis_options,
         )
         running.save(analysis)

@@ -55,6 +55,6 @@ def regress(
             measure=measure.value,
             cluster=cluster,
             pairs=matrices,
-            **job.rates,
+            **job.analysis_options,
         )
         running.save(analysis)

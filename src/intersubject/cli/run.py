@@ -111,7 +111,7 @@ def run(
             independent=independent,
             population=population,
             resolution=int(resolution) if resolution.isdecimal() else resolution,
-            **job.rates,
+            **job.analysis_options,
             match_regions=not inputs.different_regions,
         )
         if aligning.align:

@@ -36,7 +36,7 @@ def scenes(
             events,
             column,
             delay=delay,
-            **job.rates,
+            **job.analysis_options,
             match_regions=not inputs.different_regions,
         )
         running.save(analysis)

@@ -59,7 +59,7 @@ def windows(
             measure=measure.value,
             n_resamples=resamples,
             seed=seed,
-            **job.rates,
+            **job.analysis_options,
         )
         running.save(analysis)
 
@@ -84,6 +84,12 @@ def responses(
         study = running.read(inputs)
         running.show("Resampling")
         analysis = event_responses(
-            study, events, column, span=span, n_resamples=resamples, seed=seed, **job.rates
+            study,
+            events,
+            column,
+            span=span,
+            n_resamples=resamples,
+            seed=seed,
+            **job.analysis_options,
         )
         running.save(analysis)

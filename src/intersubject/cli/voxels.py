@@ -36,7 +36,7 @@ def seed(
         from intersubject.analyses.seeds import seed_isfc
 
         recordings = read_any_size(running, inputs, job)
-        running.save(seed_isfc(recordings, seed_region, radius=radius, **job.rates))
+        running.save(seed_isfc(recordings, seed_region, radius=radius, **job.analysis_options))
 
 
 def patterns(
@@ -63,7 +63,7 @@ def patterns(
             delay=delay,
             seed=seed,
             region_info=regions,
-            **job.rates,
+            **job.analysis_options,
         )
         running.save(analysis)
 
