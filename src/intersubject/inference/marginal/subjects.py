@@ -21,13 +21,36 @@ from intersubject.parallel import parallel_map
 from intersubject.thresholds.marginal import MOMENT_DRAWS
 from intersubject.thresholds.regression import FEWEST_PEOPLE
 
+_MOST_LISTED_SUBJECTS = 100
+
+
+class _PairSums:
+    """Σ f_i f_l y_il over the pairs, for each resample's factors f and each test's values y.
+
+    With few subjects, one product with all resample × pair weights is the fastest. With many those
+    would fill the memory, so each test's sums are taken as the quadratic form fᵀ Y f / 2.
+    """
+
+    def __init__(self, factors: np.ndarray) -> None:
+        self.factors = factors.astype(np.float32)
+        self.n_resamples, self.n_subjects = factors.shape
+        few = self.n_subjects <= _MOST_LISTED_SUBJECTS
+        self._weights = _products(self.factors) if few else None
+
+    def __call__(self, values: Floats) -> Floats:
+        """Turn pair × test values into resample × test sums."""
+        if self._weights is not None:
+            return self._weights @ values
+        matrices = as_matrices(values, self.n_subjects)
+        return np.transpose([np.vecdot(self.factors @ y, self.factors) for y in matrices]) / 2
+
 
 def sign_flip(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
     """Test the sum over pairs against flips of whole subjects' signs."""
     signs = np.random.default_rng(seed).choice(
         np.array([-1, 1], np.float32), (n_resamples, n_subjects)
     )
-    return _in_blocks(_sign_flip, pairs, _products(signs), n_subjects)
+    return _in_blocks(_sign_flip, pairs, _PairSums(signs))
 
 
 def bootstrap(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Outcome:
@@ -38,8 +61,7 @@ def bootstrap(pairs: Floats, n_subjects: int, n_resamples: int, seed: int) -> Ou
     """
     shares = np.full(n_subjects, 1 / n_subjects)
     counts = np.random.default_rng(seed).multinomial(n_subjects, shares, n_resamples)
-    extra = ((counts - 1) / np.sqrt(1 - shares)).astype(np.float32)
-    return _in_blocks(_bootstrap, pairs, np.hstack([extra, _products(extra)]), n_subjects)
+    return _in_blocks(_bootstrap, pairs, _PairSums((counts - 1) / np.sqrt(1 - shares)))
 
 
 def permutation(pairs: Floats, in_first: Flags, n_resamples: int, seed: int) -> Outcome:
@@ -48,8 +70,7 @@ def permutation(pairs: Floats, in_first: Flags, n_resamples: int, seed: int) -> 
     labels = np.tile(in_first == in_first[0], (max(n_resamples, MOMENT_DRAWS) + 1, 1))
     labels[1:] = np.random.default_rng(seed).permuted(labels[1:], axis=1)
     labels = labels if in_first[0] else ~labels
-    weights = np.hstack([_products(labels), _products(~labels)]).astype(np.float32)
-    return _in_blocks(_permutation, pairs, weights, comb(len(in_first), int(in_first.sum())))
+    return _in_blocks(_permutation, pairs, _PairSums(np.vstack([labels, ~labels])))
 
 
 def within(members: Flags) -> Flags:
@@ -57,20 +78,21 @@ def within(members: Flags) -> Flags:
     return _products(members)
 
 
-def _in_blocks(test: Callable[..., Outcome], pairs: Floats, weights: Floats, size: int) -> Outcome:
-    blocks = region_blocks(pairs.shape[1], 4 * sum(weights.shape))
-    return Outcome.over_tests(parallel_map(_on_block, blocks, test, pairs, weights, size))
+def _in_blocks(test: Callable[..., Outcome], pairs: Floats, sums: _PairSums) -> Outcome:
+    blocks = region_blocks(pairs.shape[1], 4 * (len(pairs) + sums.n_resamples))
+    return Outcome.over_tests(parallel_map(_on_block, blocks, test, pairs, sums))
 
 
 def _on_block(
-    block: slice, test: Callable[..., Outcome], pairs: Floats, weights: Floats, size: int
+    block: slice, test: Callable[..., Outcome], pairs: Floats, sums: _PairSums
 ) -> Outcome:
     values = pairs[:, block].astype(np.float32)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return test(np.nan_to_num(values), ~np.isnan(values), weights, size)
+        return test(np.nan_to_num(values), ~np.isnan(values), sums)
 
 
-def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
+def _sign_flip(values: Floats, defined: Flags, sums: _PairSums) -> Outcome:
+    n_subjects = sums.n_subjects
     present = as_matrices(defined, n_subjects).any(axis=2).sum(axis=1)
     deviation = np.where(present >= FEWEST_PEOPLE, np.linalg.norm(values, axis=0), np.nan)
     values = values / deviation
@@ -78,15 +100,16 @@ def _sign_flip(values: Floats, defined: Flags, weights: Floats, n_subjects: int)
     # Cumulants over all flips count the matrix's triangles and squares.
     matrix = as_matrices(values.astype(float), n_subjects)
     square = matrix @ matrix
-    fourth = (matrix**4).sum(axis=(1, 2))
+    fourth = ((matrix * matrix) ** 2).sum(axis=(1, 2))
     cycles = (square**2).sum(axis=(1, 2)) - 2 * (np.einsum("tii->ti", square) ** 2).sum(1) + fourth
     zscore = normal_score(observed, (square * matrix).sum(axis=(1, 2)), 3 * cycles - fourth)
     zscore = _in_steps_of(zscore, 0.5 ** (present - 1.0))
-    tally = Tally.of(weights @ values, observed)
+    tally = Tally.of(sums(values), observed)
     return Outcome(observed, zscore, tally, np.full_like(zscore, np.nan))
 
 
-def _bootstrap(values: Floats, defined: Flags, weights: Floats, n_subjects: int) -> Outcome:
+def _bootstrap(values: Floats, defined: Flags, sums: _PairSums) -> Outcome:
+    n_subjects = sums.n_subjects
     partners = as_matrices(defined, n_subjects).sum(axis=2).T
     present = (partners > 0).sum(axis=0)
     n, n_pairs = np.where(present >= FEWEST_PEOPLE, present, np.nan), defined.sum(axis=0)
@@ -97,18 +120,20 @@ def _bootstrap(values: Floats, defined: Flags, weights: Floats, n_subjects: int)
     remainder = (centred - effects[first] - effects[second]) * defined
     variances = mean_variance((effects**2).sum(axis=0), (remainder**2).sum(axis=0), n)
     stderr = np.sqrt(np.add(*variances))
-    terms = [
-        np.nan_to_num(part * np.sqrt(variance / (part**2).sum(axis=0))) / stderr
+    of_subjects, of_pairs = (
+        (np.nan_to_num(part * np.sqrt(variance / (part**2).sum(axis=0))) / stderr).astype("f4")
         for part, variance in zip((effects, remainder), variances, strict=True)
-    ]
+    )
     zscore = student_score(mean, stderr, n - 1)
-    tally = Tally.of(weights @ np.vstack(terms).astype(np.float32), zscore)
+    tally = Tally.of(sums.factors @ of_subjects + sums(of_pairs), zscore)
     return Outcome(zscore, zscore, tally, stderr)
 
 
-def _permutation(values: Floats, defined: Flags, weights: Floats, n_splits: int) -> Outcome:
+def _permutation(values: Floats, defined: Flags, sums: _PairSums) -> Outcome:
+    """`sums` has the members of the first group in each draw, and then those of the second."""
+    n_splits = comb(sums.n_subjects, int(sums.factors[0].sum()))
     has = (defined[:, :1] if defined.all() else defined).astype(np.float32)
-    first, second = (side @ values / (side @ has) for side in np.hsplit(weights, 2))
+    first, second = np.vsplit(sums(values) / sums(has), 2)
     differences = first - second
     draws = np.nan_to_num(differences[1:])
     deviation = np.sqrt((draws * draws).mean(axis=0, dtype=float))
