@@ -32,6 +32,13 @@ class Analysis(Results):
         tests: Further tests by name, such as `scene:kitchen`.
         tables: Tidy tables by name: `regions`, `subjects`, `scores`, `networks`, `spectrum`.
         arrays: Matrices by name: `isfc`, the plain correlations, and `strings`, the penalised fit.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> analysis.edges.pvalue.shape, len(analysis.tables["subjects"])
+        ((20, 20), 6)
     """
 
     def to_image(self, name: str = "z") -> Any:
@@ -139,5 +146,15 @@ def _outcome(edges: Edges) -> dict[str, Any]:
 
 
 def load(folder: Folder) -> Analysis:
-    """Read the results that `Analysis.save` or a command wrote to a folder, in any release."""
+    """Read the results that `Analysis.save` or a command wrote to a folder, in any release.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     isa.analyze(subjects).save(folder)
+        ...     isa.load(folder).edges.pvalue.shape
+        (20, 20)
+    """
     return read_results(folder, Analysis)

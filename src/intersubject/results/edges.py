@@ -35,6 +35,13 @@ class Edges:
         record: What the test did.
         fdr: The false discovery rate that `significant` controls, unless `fwer` is set.
         fwer: The family-wise error rate that `significant` controls, if set.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> edges = isa.infer_group_edges(subjects)
+        >>> edges.zscore.shape, len(edges.to_frame())
+        ((20, 20), 210)
     """
 
     statistics: Statistics

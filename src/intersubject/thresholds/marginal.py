@@ -71,3 +71,6 @@ At 1, chance alone widened it enough that resting people's edges had p < 0.05 3.
 
 SMOOTHED_FREQUENCIES = 9
 """Frequencies over which the shared part of a region's power is averaged."""
+
+STIMULUS_REGIONS = 1000
+"""Regions sampled to tell whether two groups had one stimulus. More add little precision."""

@@ -50,6 +50,15 @@ def isc(subjects: Any, *, pairwise: bool = False, summary: Summary | None = None
     Returns:
         A subject × region array (pair × region if `pairwise`), or one value a region if `summary`
         is set. A correlation that is undefined is NaN.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> isa.isc(subjects).shape, isa.isc(subjects, pairwise=True).shape
+        ((6, 20), (15, 20))
+
+    References:
+        Hasson et al. (2004), Science 303, 1634–1640.
     """
     check_choice("summary", summary, (None, "mean", "median"))
     study = as_study(subjects)
@@ -75,6 +84,15 @@ def isfc(
     Returns:
         A subject × region × region array (pair first if `pairwise`), or one matrix if `summary`
         is set. A correlation that is undefined is NaN.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> isa.isfc(subjects).shape, isa.isfc(subjects, summary="mean").shape
+        ((6, 20, 20), (20, 20))
+
+    References:
+        Simony et al. (2016), Nature Communications 7, 12141.
     """
     check_choice("summary", summary, (None, "mean", "median"))
     study, far = both_sides(subjects, targets)
@@ -98,6 +116,13 @@ def sliding_isc(
         step: Rows from the start of one window to the start of the next.
         pairwise: As for `isc`.
         summary: As for `isc`; None keeps every subject or pair.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> windows = isa.sliding_isc(subjects, 40, step=30)
+        >>> windows.starts, windows.values.shape
+        (array([ 0, 30, 60]), (3, 20))
     """
     check_choice("summary", summary, (None, "mean", "median"))
     study = as_study(subjects)
@@ -114,7 +139,14 @@ def sliding_isfc(
     pairwise: bool = False,
     summary: Summary | None = "mean",
 ) -> Windows:
-    """Compute `isfc` in sliding windows. The arguments are those of `sliding_isc` and `isfc`."""
+    """Compute `isfc` in sliding windows. The arguments are those of `sliding_isc` and `isfc`.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> isa.sliding_isfc(subjects, 40, step=30).values.shape
+        (3, 20, 20)
+    """
     check_choice("summary", summary, (None, "mean", "median"))
     study, far = both_sides(subjects, targets)
     require_memory(isfc_bytes(study, far, pairwise, summary), "ISFC")

@@ -79,6 +79,12 @@ def isc_test(
 
     Returns:
         `Edges` whose statistics have one value a region.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> isa.isc_test(subjects).pvalue.shape
+        (20,)
     """
     alternative = alternative or ("greater" if groups is None else "two-sided")
     method = method or default_method(groups, summary)
@@ -117,6 +123,12 @@ def isfc_test(
 
     Returns:
         `Edges`, symmetric unless `targets` is given.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 100, 20).subjects
+        >>> isa.isfc_test(subjects).pvalue.shape
+        (20, 20)
     """
     alternative = alternative or "two-sided"
     method = method or default_method(groups, summary)

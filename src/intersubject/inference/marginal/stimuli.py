@@ -8,15 +8,12 @@ from scipy import special
 from intersubject.arrays import Flags, Floats
 from intersubject.inference.marginal.group import Group, region_blocks
 from intersubject.inference.second_level import spaces
-from intersubject.thresholds.marginal import CLEARLY_APART, SAME_STIMULUS_SHARE
-
-_MOST_REGIONS = 1000
-"""More voxels than this add time, and little precision."""
+from intersubject.thresholds.marginal import CLEARLY_APART, SAME_STIMULUS_SHARE, STIMULUS_REGIONS
 
 
 def overall_isc(data: Sequence[Floats], run_lengths: Sequence[int]) -> Floats:
     """Return the subject × subject mean over regions of pairwise ISC, with a diagonal of zeros."""
-    data = [series[:, :: -(-series.shape[1] // _MOST_REGIONS)] for series in data]
+    data = [series[:, :: -(-series.shape[1] // STIMULUS_REGIONS)] for series in data]
     n_rows, width = data[0].shape
     products = np.zeros((len(data), len(data)))
     for columns in region_blocks(width, len(data) * n_rows):
