@@ -12,7 +12,7 @@ from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.dyads.channels import channels_of, repairable, unmatched_rows
 from intersubject.pipeline.dyads.gathering import Values, band_tests, searched, values_table
 from intersubject.pipeline.dyads.options import Signal, about_population, lag_rows, signals
-from intersubject.pipeline.dyads.partners import Filtered, Labeller, dyads_table, require_room
+from intersubject.pipeline.dyads.partners import Filtered, Labeller, quality_tables, require_room
 from intersubject.pipeline.dyads.reading import dyad_studies
 from intersubject.pipeline.inputs import Inputs, Rates
 from intersubject.results.edges import Edges
@@ -126,7 +126,7 @@ def contrast_dyads(
         spare = unmatched_rows({key: dyads.studies[key] for key in side.values()})
         dyads = replace(dyads, dropped=(*dyads.dropped, *spare))
     tables = {"dyad_values": values_table(values, edges, VALUE_COLUMNS[measured])}
-    tables["dyads"] = dyads_table(dyads)
+    tables |= quality_tables(dyads)
     return conclude(dyads, edges, question, tests=band_tests(graphs), tables=tables)
 
 

@@ -28,17 +28,21 @@ def subject_quality(study: Study) -> pd.DataFrame:
         lags = shifts[np.arange(n_subjects), np.abs(shifts).argmax(axis=1)]
         astray = stragglers(np.nan_to_num(isc), agreement)
         flags = [_flag(*facts, study.run_names) for facts in zip(shifts, astray, strict=True)]
-    # Only a row whose first cell is missing can be missing throughout.
-    censored = [int(np.isnan(s[np.isnan(s[:, 0])]).all(axis=1).sum()) for s in study.data]
     return pd.DataFrame(
         {
             "subject": study.subjects,
             "leave_one_out_isc": isc,
             "lag": lags,
-            "censored": censored,
+            "censored": censored_rows(study),
             "flag": flags,
         }
     )
+
+
+def censored_rows(study: Study) -> list[int]:
+    """Count each subject's censored time points."""
+    # Only a row whose first cell is missing can be missing throughout.
+    return [int(np.isnan(s[np.isnan(s[:, 0])]).all(axis=1).sum()) for s in study.data]
 
 
 def _flag(shifts: Indices, astray: bool, run_names: tuple[str, ...]) -> str:

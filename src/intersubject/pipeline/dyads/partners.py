@@ -21,6 +21,7 @@ from intersubject.pipeline.inputs import Rates
 from intersubject.results.edges import Edges
 from intersubject.results.records.partners import PartnerTest
 from intersubject.study.dyads import Dyads
+from intersubject.study.quality import censored_rows
 from intersubject.whitening.bands import Runs
 
 # Only the wording depends on this: faster recordings have channels, and slower ones regions.
@@ -129,11 +130,14 @@ def require_room(dyads: Dyads, n_graphs: int, job: str) -> None:
     require_memory(60 * cells + per_edge * DYADS.n_edges(dyads), "Testing the dyads")
 
 
-def dyads_table(dyads: Dyads) -> pd.DataFrame:
-    """Return each dyad's runs and time points."""
+def quality_tables(dyads: Dyads) -> dict[str, pd.DataFrame]:
+    """Return each dyad's runs and time points, and each person's censored ones.
+
+    Partners need not follow each other, and a lag may be the finding, so neither is flagged.
+    """
     studies = [dyads.studies[name] for name in dyads.names]
     rows = np.array([sum(study.run_lengths) for study in studies])
-    return pd.DataFrame(
+    by_dyad = pd.DataFrame(
         {
             "dyad": dyads.names,
             "runs": [len(study.run_lengths) for study in studies],
@@ -141,3 +145,5 @@ def dyads_table(dyads: Dyads) -> pd.DataFrame:
             "censored": rows - [sum(rows_together(study)) for study in studies],
         }
     )
+    people = [row for s in studies for row in zip(s.subjects, censored_rows(s), strict=True)]
+    return {"dyads": by_dyad, "subjects": pd.DataFrame(people, columns=["subject", "censored"])}

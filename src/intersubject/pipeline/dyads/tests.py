@@ -13,7 +13,7 @@ from intersubject.pipeline.analysis import Analysis, conclude
 from intersubject.pipeline.dyads.channels import channels_of, repairable, unmatched_rows
 from intersubject.pipeline.dyads.gathering import searched
 from intersubject.pipeline.dyads.options import Signal, about_population
-from intersubject.pipeline.dyads.partners import Filtered, Labeller, dyads_table
+from intersubject.pipeline.dyads.partners import Filtered, Labeller, quality_tables
 from intersubject.pipeline.dyads.pooled import pooled_edges
 from intersubject.pipeline.inputs import Rates
 from intersubject.results.edges import Edges
@@ -96,7 +96,7 @@ class DyadTests:
         dyads = self.labeller.dyads
         if "dyads" in self.units:
             dyads = replace(dyads, dropped=(*dyads.dropped, *unmatched_rows(dyads.studies)))
-        tables = tables | {"dyads": dyads_table(dyads)}
+        tables = tables | quality_tables(dyads)
         return conclude(dyads, edges, question, tests=tests, tables=tables)
 
 
