@@ -63,6 +63,14 @@ def plot_brain(
         regions: As for `plot_isfc`. The MNI coordinates `x`, `y` and `z` are needed.
         max_edges: The most lines, and the most rings. Those with the largest effects are drawn.
         ax: Where to draw.
+
+    Examples:
+        >>> import numpy as np, pandas as pd, intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> places = np.random.default_rng(0).uniform(-45, 45, (20, 3))
+        >>> regions = pd.DataFrame(places, list(analysis.edges.regions_a), ["x", "y", "z"])
+        >>> ax = isa.plotting.plot_brain(analysis, regions)
     """
     view = View.of(results, regions)
     rows, columns = view.sides()
@@ -103,6 +111,14 @@ def plot_brain_map(
         regions: As for `plot_brain`.
         vmax: The top of the scale, for maps that are to be compared. By default the largest value.
         ax: Where to draw.
+
+    Examples:
+        >>> import numpy as np, pandas as pd, intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> places = np.random.default_rng(0).uniform(-45, 45, (20, 3))
+        >>> regions = pd.DataFrame(places, list(analysis.edges.regions_a), ["x", "y", "z"])
+        >>> ax = isa.plotting.plot_brain_map(analysis, regions)
     """
     view = View.of(results, regions)
     if view.edges.regions_b is None:

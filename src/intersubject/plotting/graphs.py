@@ -32,6 +32,12 @@ def plot_two_sided(
         regions: As for `plot_isfc`.
         max_regions: The most regions on a side. Those with the largest effects are drawn.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_two_sided(analysis)
     """
     view = View.of(results, regions)
     sides = view.sides()
@@ -85,6 +91,12 @@ def plot_degree(
         regions: As for `plot_isfc`.
         max_regions: The most bars.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_degree(analysis)
     """
     view = View.of(results, regions)
     degree = view.edges.degree()
@@ -109,6 +121,11 @@ def plot_regions(
         results: An `Analysis` or `Edges` with one test a region.
         regions: As for `plot_isfc`.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> ax = isa.plotting.plot_regions(isa.isc_test(subjects))
     """
     view = View.of(results, regions)
     edges = view.edges

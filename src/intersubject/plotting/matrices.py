@@ -26,6 +26,12 @@ def plot_isfc(
         results: An `Analysis`, or the `Edges` of an ISFC test.
         regions: By region name, any of `network`, `x`, `y` and `z`. By default, the analysis's.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_isfc(analysis)
     """
     view = View.of(results, regions)
     rows, columns = view.sides()
@@ -61,6 +67,12 @@ def plot_edges(
         results: An `Analysis` or `Edges`.
         regions: As for `plot_isfc`.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_edges(analysis)
     """
     view = View.of(results, regions)
     rows, columns = view.sides()
@@ -101,6 +113,13 @@ def plot_networks(networks: Results | pd.DataFrame, *, ax: Axes | None = None) -
     Args:
         networks: An `Analysis` whose regions have networks, or what `between_networks` returned.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> counts = analysis.edges.between_networks(["visual", "motor"] * 10)
+        >>> ax = isa.plotting.plot_networks(counts)
     """
     table = table_of(networks, "networks")
     (y, rows), (x, columns) = (pd.factorize(table[f"network_{side}"]) for side in "ab")

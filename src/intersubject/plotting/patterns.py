@@ -27,6 +27,11 @@ def plot_patterns(results: Results, *, ax: Axes | None = None) -> Axes:
     Args:
         results: What `pattern_isc` returns.
         ax: The axes to draw on.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> ax = isa.plotting.plot_patterns(isa.pattern_isc(subjects))
     """
     if "patterns" not in results.tests:
         raise InputError("plot_patterns takes what pattern_isc returns")

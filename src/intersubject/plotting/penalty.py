@@ -25,6 +25,12 @@ def plot_path(
         groups: The labels that it was given.
         max_edges: The most entries. Those that grow largest are drawn.
         ax: Where to draw.
+
+    Examples:
+        >>> import numpy as np, intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> matrix, groups = np.corrcoef(np.hstack(subjects[:2]).T), [0] * 20 + [1] * 20
+        >>> ax = isa.plotting.plot_path(isa.strings_path(matrix, groups, [0.3, 0.2, 0.1]), groups)
     """
     labels = np.asarray(groups)
     if not len(path) or labels.shape != path[0].theta.shape[:1]:
@@ -60,6 +66,11 @@ def plot_cv(estimator: Any, *, ax: Axes | None = None) -> Axes:
     Args:
         estimator: A fitted `StringsCV`.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> ax = isa.plotting.plot_cv(isa.StringsCV(5).fit(*subjects[:2]))
     """
     if not hasattr(estimator, "cv_losses_"):
         raise InputError("Give a StringsCV that has been fitted.")

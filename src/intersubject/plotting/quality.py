@@ -24,6 +24,12 @@ def plot_subjects(subjects: Results | pd.DataFrame, *, ax: Axes | None = None) -
     Args:
         subjects: An `Analysis`, or its `subjects` table.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_subjects(analysis)
     """
     table = table_of(subjects, "subjects").sort_values("leave_one_out_isc", kind="stable")
     flagged = table.reindex(columns=["flag"])["flag"].astype(object).fillna("").to_numpy(bool)
@@ -61,6 +67,12 @@ def plot_spectrum(
         spectrum: An `Analysis`, or its `spectrum` table.
         tr: Seconds between rows, for an axis in Hz. By default, the analysis's.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_spectrum(analysis)
     """
     table = table_of(spectrum, "spectrum").sort_values("frequency")
     table = table.iloc[:: -(-len(table) // 1000)]
@@ -93,6 +105,12 @@ def plot_qq(results: Source, *, ax: Axes | None = None) -> Axes:
     Args:
         results: An `Analysis` or `Edges`.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> analysis = isa.analyze(subjects)
+        >>> ax = isa.plotting.plot_qq(analysis)
     """
     statistics = View.of(results, None).edges.statistics
     defined = np.isfinite(statistics.zscore)
@@ -123,6 +141,11 @@ def plot_lags(lags: Results | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Args:
         lags: The results of a lag scan, or their `lags` table.
         ax: Where to draw.
+
+    Examples:
+        >>> import intersubject as isa
+        >>> subjects = isa.simulate.fmri_subjects(6, 200, 20).subjects
+        >>> ax = isa.plotting.plot_lags(isa.scan_lags([tuple(subjects[:2])], range(-2, 3)))
     """
     table = table_of(lags, "lags").sort_values("lag")
     ax = style.prepare(ax)
