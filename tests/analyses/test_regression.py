@@ -206,3 +206,12 @@ def test_twins_are_more_alike(real_data):
     study = isa.as_study(list(cloudy["timeseries"][..., ::10]), names=cloudy["subjects"].tolist())
     edges = regress(study, real_data / "cloudy/participants.tsv", "same(family_id)").edges
     assert np.mean(edges.estimate > 0) > 0.8
+
+
+@pytest.mark.parametrize(("n_subjects", "n_regions"), [(8, 100), (12, 250)])
+def test_edges_of_few_people_are_defined_and_calibrated(n_subjects, n_regions):
+    subjects = isa.simulate.fmri_subjects(n_subjects, 200, n_regions, n_edges=4, seed=1).subjects
+    ages = pd.DataFrame({"age": np.random.default_rng(1).uniform(8, 18, n_subjects)})
+    pvalue = regress(subjects, ages, "age", measure="edges").tests["age"].pvalue
+    assert np.isfinite(pvalue).all()
+    assert 0.035 < np.mean(pvalue < 0.05) < 0.065

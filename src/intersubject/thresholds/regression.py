@@ -51,4 +51,5 @@ FEWEST_PERMUTATIONS = 200
 
 EDGE_GROUP_SIZE = 12
 """The group whose conditional edges `regress` models. Those of a far larger group are mostly each
-brain's own connections, and say little about the response to the stimulus."""
+brain's own connections, and say little about the response to the stimulus. A small study models
+half its own size: the covariance of a group as large as itself can be singular or indefinite."""

@@ -134,7 +134,8 @@ def _fit(study: Study, name: str, predictors: Predictors) -> tuple[Measure, Fit,
         return source, *regress_pairs(pairs, predictors.among(source.order)), pairs
     prepared = prepare_people(study)
     if name == "edges":
-        subjects = edge_values(study, prepared, thresholds.EDGE_GROUP_SIZE)
+        size = min(thresholds.EDGE_GROUP_SIZE, len(study.subjects) // 2)
+        subjects = edge_values(study, prepared, size)
     elif (coupling := coupling_values(study, prepared)) is not None:
         subjects = coupling
     else:

@@ -12,8 +12,8 @@ from intersubject.wording import counted, first_few
 
 _OF_SUBJECTS = {
     "edges": "Time series were whitened. For each conditional edge, a subject's value was the "
-    f"partial correlation that a group of {EDGE_GROUP_SIZE} people like them would have, to first "
-    "order, and was regressed on their covariates.",
+    f"partial correlation that a group of {EDGE_GROUP_SIZE} people like them (or half the "
+    "sample, if fewer) would have, to first order, and was regressed on their covariates.",
     "coupling": "Time series were whitened. Each subject's jackknife pseudo-value of each coupling "
     "was regressed on their covariates and their share of censored time points.",
 }
