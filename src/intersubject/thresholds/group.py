@@ -51,7 +51,10 @@ LARGEST_LOADINGS = 2.0
 NEGLIGIBLE_REMAINDER = 0.5
 """If even that adds under this many standard errors to a pair, it is not looked for."""
 
-FACTOR_EVIDENCE, FACTOR_ROUNDS = 2.1, 10
+USUAL_REMAINDER = 0.5
+"""Loadings seldom reach their bound, so a pair is strong if it stands above this share of it."""
+
+FACTOR_EVIDENCE, FACTOR_ROUNDS = 1.95, 10
 """The leading eigenvalue of z, over √p, from which it is removed, and the rounds of its fit."""
 
 WEIGHTED_FROM = 1000

@@ -26,7 +26,7 @@ def without_echoes(
     remainder = np.zeros_like(estimate)
     if np.nanmedian(common / stderr) > limits.NEGLIGIBLE_REMAINDER:
         # Pairs that are too strong to be part of the remainder must not shape it.
-        strong = _sources(np.where(np.abs(estimate) > common, estimate, 0) / stderr)
+        strong = _sources((np.abs(estimate) - limits.USUAL_REMAINDER * common).clip(0) / stderr)
         rest = _own_parts(estimate, slope, filters, *strong)
         rest[strong] = rest[strong[::-1]] = np.nan
         remainder = _common_remainder(rest, stderr, common)
@@ -79,7 +79,7 @@ def _common_remainder(estimate: Floats, stderr: Floats, most: Floats) -> Floats:
     """Return the part γγᵀ that is left when a removed signal's loadings were uneven.
 
     It is the leading factor of the z-scores, found by Thomson's (1934) iteration on the gaps,
-    if it stands above the 2√p that noise gives (Wigner, 1958). It is bounded by `most`, so that it
+    if it reaches about the 2√p that noise gives (Wigner, 1958). It is bounded by `most`, so it
     cannot absorb a strong pair.
     """
     bound, gaps = np.nan_to_num(most / stderr), np.isnan(estimate)
