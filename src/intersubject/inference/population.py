@@ -161,4 +161,4 @@ def _mixed_tail(size: Floats, unit: Floats, chances: Floats, bins: Indices) -> F
 
 def _tail_given(place: int, size: Floats, unit: Floats, chances: Floats, bins: Indices) -> Floats:
     """Return P(λ | J / K) times the p-value, for one spread λ."""
-    return chances[place][bins] * 2 * special.ndtr(-size / np.sqrt(1 + _SPREADS[place] * unit))
+    return chances[place][bins] * two_sided(size / np.sqrt(1 + _SPREADS[place] * unit))
