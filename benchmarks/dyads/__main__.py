@@ -23,16 +23,16 @@ def main():
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
 
-    print("| study | analyses | p < .05 | p < .001 | any discovery |\n|---|---|---|---|---|")
+    print("| study | analyses | p < .05 | p < .001 | any discovery | same channel, p < .05 |")
+    print("|---|---|---|---|---|---|")
     for name, repetitions, study in nulls():
         if options.word in name:
             found = repeated(study, repetitions, options)
             rates = [np.mean([edges.pvalue < level for edges in found]) for level in (0.05, 0.001)]
             rates.append(np.mean([edges.n_significant > 0 for edges in found]))
-            print(
-                f"| {name} | {len(found)} | {{:.1%}} | {{:.2%}} | {{:.1%}} |".format(*rates),
-                flush=True,
-            )
+            rates.append(np.mean([np.diagonal(edges.pvalue) < 0.05 for edges in found]))
+            cells = "{:.1%} | {:.2%} | {:.1%} | {:.1%}".format(*rates)
+            print(f"| {name} | {len(found)} | {cells} |", flush=True)
 
     print("\n| study | analyses | found | phase within 20° |\n|---|---|---|---|")
     for name, repetitions, study, edge, degrees in planted():
